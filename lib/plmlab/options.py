@@ -1,0 +1,45 @@
+"""How a notebook is being run. `plmlab run` hands this to its kernels and workers in the environment."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field
+
+from plmlab.settings import Settings
+
+VARIABLE = "PLMLAB_OPTIONS"
+
+
+def project_folder() -> Path:
+    """The folder that holds `notebooks/`: the working folder or its parent, else the checkout we run from."""
+    here = Path.cwd()
+    candidates = (here, here.parent, Path(__file__).resolve().parents[2])
+    return next((folder for folder in candidates if (folder / "notebooks" / "profiles").is_dir()), here)
+
+
+class Options(Settings):
+    """None of these changes a result, so none is part of a run's key."""
+
+    out: Path = Field(default_factory=project_folder)
+    """Holds `results/`, `figures/` and the run store `runs/`."""
+    dry_run: bool = False
+    """List the runs, and write nothing."""
+    force_before: float | None = None
+    """`--force`: runs finished before this Unix time count as not done."""
+    reuse: bool = False
+    """Accept a record with the same settings, although code, data or model revision has changed."""
+    jobs: int = Field(default=1, ge=1)
+    """Independent runs at once, each in a worker process."""
+    devices: int = Field(default=1, ge=1)
+    """Processes that share one run."""
+    slurm: dict[str, str | int] | None = None
+    """Send the runs to Slurm, with these submitit parameters."""
+    events: Path | None = None
+    """The file that progress is reported to. Set in a batch run only."""
+
+    @classmethod
+    def current(cls) -> "Options":
+        return cls.model_validate_json(os.environ.get(VARIABLE, "{}"))
+
+    def environment(self) -> dict[str, str]:
+        return {VARIABLE: self.model_dump_json()}

@@ -1,0 +1,27 @@
+"""The base of every typed setting."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Settings(BaseModel):
+    """Frozen, and refuses unknown keys. The docstring under a field is its help."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with `changes`, validated like a new object."""
+        return type(self)(**{**dict(self), **changes})
+
+
+class Input(Settings):
+    """Settings that point at something outside them, such as a data set or a model."""
+
+    def fingerprint(self) -> str:
+        """A digest of the content pointed at. Downloads it if need be, and raises InputError if it can't."""
+        raise NotImplementedError
+
+    def downloads(self) -> list[str]:
+        """What would have to be downloaded first. Touches no network."""
+        raise NotImplementedError

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = Path(os.environ["PLMLAB_DATA"]).resolve() if os.environ.get("PLMLAB_DATA") else None
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """No test sees the caller's data folder or options unless it asks."""
+    monkeypatch.delenv("PLMLAB_DATA", raising=False)
+    monkeypatch.delenv("PLMLAB_OPTIONS", raising=False)
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    if REAL_DATA is None or not REAL_DATA.is_dir():
+        pytest.skip("needs real data: set PLMLAB_DATA")
+    monkeypatch.setenv("PLMLAB_DATA", str(REAL_DATA))
+    return REAL_DATA

@@ -1,0 +1,3 @@
+from plmlab.cli import main
+
+main()

@@ -1,0 +1,215 @@
+"""The commands. Each imports what it needs when it is called, so that `--help` is instant."""
+
+import os
+import sys
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from plmlab.errors import InputError
+from plmlab.runner.messages import one_line
+
+app = typer.Typer(
+    help="Five studies of pre-trained language models, replicated in Jupyter notebooks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+data_app = typer.Typer(help="List and download the data sets.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(data_app, name="data")
+
+
+class Task(StrEnum):
+    choice = "choice"
+    label = "label"
+    parallel = "parallel"
+
+
+Profile = Annotated[str, Option(metavar="NAME", help="smoke, quick, cpu, paper, or a profile of your own.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder. Default: $PLMLAB_DATA.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for results/, figures/ and runs/.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="ROLE=NAME", help="Which column is which. Repeatable.")
+]
+AnswerFormat = Annotated[str, Option(metavar="FORMAT", help="How the file writes its answers.")]
+
+
+@app.command()
+def run(
+    profile: Profile = "quick",
+    only: Annotated[
+        list[str] | None, Option(metavar="NOTEBOOK...", help="A number or part of a name: 03, cet.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE...", help="Change a notebook parameter.")
+    ] = None,
+    data: Data = None,
+    out: Out = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list parameters, runs and downloads.")] = False,
+    force: Annotated[bool, Option("--force", help="Make finished runs again.")] = False,
+    reuse: Annotated[bool, Option("--reuse", help="Accept runs made by other code or data.")] = False,
+    jobs: Annotated[int, Option(min=1, metavar="N", help="Independent runs at once.")] = 1,
+    devices: Annotated[int, Option(min=1, metavar="N", help="Processes that share one run.")] = 1,
+    slurm: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE...", help="Send runs to Slurm with these submitit parameters, or `defaults`."
+        ),
+    ] = None,
+) -> None:
+    """Run the notebooks, and write their tables and figures."""
+    from plmlab.options import Options, project_folder
+    from plmlab.runner.batch import run_notebooks
+
+    if force and reuse:
+        raise InputError("--force makes runs again and --reuse keeps them: choose one.")
+    options = Options(
+        out=(out or project_folder()).expanduser().resolve(),
+        dry_run=dry_run,
+        force_before=time.time() if force else None,
+        reuse=reuse,
+        jobs=jobs,
+        devices=devices,
+        slurm=_slurm_parameters(slurm) if slurm else None,
+    )
+    status = run_notebooks(profile, only or [], _pairs("--set", assignments), _data_folder(data), options)
+    raise typer.Exit(status)
+
+
+@app.command()
+def notebooks(folder: Annotated[Path, Argument(metavar="DIR")], profile: Profile = "quick") -> None:
+    """Copy the notebooks to DIR/notebooks for editing."""
+    from plmlab.runner.copying import copy_notebooks
+
+    copy_notebooks(folder, profile)
+
+
+@data_app.command("list")
+def data_list(data: Data = None) -> None:
+    """Show each data set, and where it would come from."""
+    from plmlab.data.commands import list_data
+
+    list_data(data)
+
+
+@data_app.command("fetch")
+def data_fetch(names: Annotated[list[str] | None, Argument()] = None, data: Data = None) -> None:
+    """Download data sets."""
+    from plmlab.data.commands import fetch_data
+
+    fetch_data(names or [], data)
+
+
+@app.command()
+def inspect(
+    file: Path,
+    task: Annotated[Task, Option(help="Multiple choice, labelled text, or translations.")],
+    as_json: Json = False,
+    columns: Columns = None,
+    answer_format: AnswerFormat = "auto",
+) -> None:
+    """Show how a file of your own is understood."""
+    from plmlab.data.commands import inspect_file
+
+    mapped = dict(_pairs("--column", columns))
+    inspect_file(file, task.value, as_json=as_json, columns=mapped, answer_format=answer_format)
+
+
+@app.command()
+def calibrate(
+    file: Path,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Judge the temperature on this file.")] = None,
+    as_json: Json = False,
+    figure: Annotated[Path | None, Option(metavar="FILE", help="Save a reliability diagram.")] = None,
+    bins: Annotated[int, Option(min=1, metavar="N", help="Bins of the calibration error.")] = 10,
+) -> None:
+    """Measure a classifier's calibration, and fit a temperature."""
+    from plmlab.calibration.command import calibrate_file
+
+    calibrate_file(file, test=test, as_json=as_json, figure=figure, bins=bins)
+
+
+@app.command()
+def predict(
+    run: str,
+    file: Path,
+    out: Out = None,
+    output: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    columns: Columns = None,
+    answer_format: AnswerFormat = "auto",
+) -> None:
+    """Answer the rows of FILE with the model that RUN kept."""
+    from plmlab.predict import predict_file
+
+    mapped = dict(_pairs("--column", columns))
+    predict_file(run, file, out=out, output=output, columns=mapped, answer_format=answer_format)
+
+
+@app.command()
+def bench(
+    only: Annotated[list[str] | None, Option(metavar="NAME...", help="The benchmarks to run.")] = None,
+    as_json: Json = False,
+    repeats: Annotated[int, Option(min=1, metavar="N", help="Timings of each path.")] = 3,
+    tiny: Annotated[bool, Option("--tiny", help="Use tiny models, to check that it works.")] = False,
+    data: Data = None,
+) -> None:
+    """Time the fast paths against the plain recipes."""
+    from plmlab.bench import run_benchmarks
+
+    if folder := _data_folder(data):
+        os.environ["PLMLAB_DATA"] = str(folder)
+    run_benchmarks(only or [], as_json=as_json, repeats=repeats, tiny=tiny)
+
+
+def _pairs(flag: str, words: list[str] | None) -> list[tuple[str, str]]:
+    pairs = []
+    for word in words or []:
+        key, equals, value = word.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"{flag} takes a name, `=` and a value, not {word!r}.")
+        pairs.append((key.strip(), value))
+    return pairs
+
+
+def _slurm_parameters(words: list[str]) -> dict[str, str | int]:
+    pairs = _pairs("--slurm", [word for word in words if word != "defaults"])
+    return {key: int(value) if value.isdecimal() else value for key, value in pairs}
+
+
+def _data_folder(given: Path | None) -> Path | None:
+    named = given or os.environ.get("PLMLAB_DATA")
+    if not named:
+        return None
+    folder = Path(named).expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"{'--data' if given else 'PLMLAB_DATA'}: there is no folder {named}.")
+    return folder
+
+
+def _repeat_flags(words: list[str]) -> list[str]:
+    """Read `--only 01 02` as `--only 01 --only 02`, which is all that the parser knows."""
+    spelled: list[str] = []
+    flag = None
+    for word in words:
+        if word.startswith("-"):
+            name = word.partition("=")[0]
+            flag = name if name in ("--only", "--set", "--slurm") else None
+        elif flag and spelled[-1] != flag:
+            spelled.append(flag)
+        spelled.append(word)
+    return spelled
+
+
+def main() -> None:
+    try:
+        app(_repeat_flags(sys.argv[1:]), prog_name="plmlab")
+    except (InputError, OSError) as error:
+        print(f"plmlab: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,23 @@
+"""Wording for the terminal."""
+
+import re
+
+
+def one_line(message: str) -> str:
+    """A message on one line. Pydantic's reports lose their links and type codes."""
+    header, _, body = message.partition("\n")
+    if subject := re.fullmatch(r"\d+ validation errors? for (.*)", header):
+        body = re.sub(r"\n\s+For further information visit .*", "", body)
+        body = re.sub(r" \[type=missing, .*", "", body)
+        body = re.sub(r" \[type=\w+, input_value=(.*), input_type=\w+\]", r" (got \1)", body)
+        body = body.replace("Extra inputs are not permitted", "Unknown setting").replace("Value error, ", "")
+        message = f"{subject[1]}: " + re.sub(r"\n\s+", ": ", body.strip()).replace("\n", "; ")
+    return " ".join(line.strip() for line in message.splitlines() if line.strip())
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

@@ -1,0 +1,147 @@
+"""Find the notebooks and resolve their parameters: the cell's defaults, then the profile, then `--set`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+
+from plmlab.errors import InputError, unknown
+from plmlab.options import project_folder
+from plmlab.runner.parameters import Parameter, read_parameters, write_parameters
+from plmlab.runner.values import Bare, parse
+
+PACKAGED = Path(__file__).resolve().parents[1] / "notebooks"
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Say where the bad input in this block came from."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def tagged(document: NotebookNode, tag: str) -> list[int]:
+    return [index for index, cell in enumerate(document.cells) if tag in cell.metadata.get("tags", [])]
+
+
+@dataclass(frozen=True)
+class Notebook:
+    name: str
+    document: NotebookNode
+    parameters: dict[str, Parameter]
+
+    @classmethod
+    def read(cls, path: Path) -> "Notebook":
+        with blaming(path.name):
+            document = nbformat.read(path, as_version=4)
+            cells = tagged(document, "parameters")
+            if len(cells) != 1:
+                raise InputError(f"It needs one cell tagged `parameters`, and has {len(cells)}.")
+            parameters = read_parameters(document.cells[cells[0]].source)
+            if "profile" not in parameters:
+                raise InputError('Its parameters cell lacks `profile: str = "quick"`.')
+        return cls(path.stem, document, parameters)
+
+    def parameter(self, name: str) -> Parameter:
+        if name == "profile":
+            raise InputError("The profile is chosen with --profile.")
+        if name not in self.parameters:
+            raise unknown("parameter", name, self.parameters.keys() - {"profile"})
+        return self.parameters[name]
+
+    def with_values(self, values: dict[str, Any]) -> NotebookNode:
+        document = deepcopy(self.document)
+        cell = document.cells[tagged(document, "parameters")[0]]
+        cell.source = write_parameters(cell.source, values)
+        return document
+
+
+def notebook_folder() -> Path:
+    """The project's `notebooks/`, else the copy that came with the package."""
+    own = project_folder() / "notebooks"
+    return own if (own / "profiles").is_dir() else PACKAGED
+
+
+def notebook_paths(folder: Path) -> list[Path]:
+    """The numbered notebooks, in order. Others, such as `Untitled.ipynb`, are the user's scratch."""
+    return sorted(folder.glob("[0-9]*.ipynb"))
+
+
+def profile_paths(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((folder / "profiles").glob("*.yaml"))}
+
+
+def select(folder: Path, only: list[str]) -> list[Notebook]:
+    """The notebooks that `only` names, each by number or by part of its name. All if it is empty."""
+    paths = notebook_paths(folder)
+    if not paths:
+        raise InputError(f"{folder} holds no numbered notebook.")
+    chosen = set()
+    for word in (word.strip() for words in only for word in words.split(",")):
+        matches = [path for path in paths if _names(word, path.stem)]
+        if not matches:
+            raise unknown("notebook", word, [path.stem for path in paths])
+        chosen.update(matches)
+    return [Notebook.read(path) for path in paths if path in chosen or not only]
+
+
+def _names(word: str, stem: str) -> bool:
+    if word.isdecimal():
+        return stem.partition("_")[0].lstrip("0") == word.lstrip("0")
+    part = Path(word).name.removesuffix(".ipynb").lower().replace("_", "").replace("-", "")
+    return bool(part) and part in stem.lower().replace("_", "").replace("-", "")
+
+
+def read_profile(folder: Path, profile: str) -> dict[str, dict[str, Any]]:
+    """What a profile changes in each notebook, as it was typed."""
+    paths = profile_paths(folder)
+    if profile not in paths:
+        raise unknown("profile", profile, paths)
+    with blaming(paths[profile].name):
+        sections = parse(paths[profile].read_text(encoding="utf-8-sig")) or {}
+        if not isinstance(sections, dict) or any(v and not isinstance(v, dict) for v in sections.values()):
+            raise InputError("It must map each notebook's name to its parameters.")
+    return {name: section or {} for name, section in sections.items()}
+
+
+def resolve(
+    folder: Path, notebooks: list[Notebook], profile: str, assignments: list[tuple[str, str]]
+) -> dict[str, dict[str, Any]]:
+    """Every parameter's value, by notebook. Refuses a name or a value that does not fit."""
+    sections = read_profile(folder, profile)
+    names = [path.stem for path in notebook_paths(folder)]
+    for name in sections:
+        if name not in names:
+            raise InputError(f"{profile}.yaml: {unknown('notebook', name, names)}")
+
+    resolved = {}
+    for notebook in notebooks:
+        values = {name: parameter.default for name, parameter in notebook.parameters.items()}
+        with blaming(f"{profile}.yaml, {notebook.name}"):
+            for name, typed in sections.get(notebook.name, {}).items():
+                values[name] = notebook.parameter(name).read(typed)
+        resolved[notebook.name] = {**values, "profile": profile}
+
+    for key, text in assignments:
+        name, dotted, entry = key.partition(".")
+        takers = [notebook for notebook in notebooks if name in notebook.parameters]
+        if not takers:
+            known = {name for notebook in notebooks for name in notebook.parameters}
+            raise unknown("parameter", name, known - {"profile"})
+        for notebook in takers:
+            values = resolved[notebook.name]
+            with blaming(f"--set {key}, {notebook.name}"):
+                parameter = notebook.parameter(name)
+                if dotted:
+                    kept = values[name] if isinstance(values[name], dict) else {}
+                    values[name] = {**kept, **parameter.read_entry(entry, Bare(text))}
+                else:
+                    values[name] = parameter.read(Bare(text))
+    return resolved

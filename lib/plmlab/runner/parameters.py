@@ -1,0 +1,100 @@
+"""A notebook's parameters cell: read it, check new values against it, and write them into it.
+
+Papermill's own parser misses `x: int | None`, and it only warns of an unknown name.
+"""
+
+import ast
+import json
+import typing
+from dataclasses import dataclass
+from typing import Any, get_origin
+
+from plmlab.errors import InputError
+from plmlab.runner.values import Bare, check, convert, members
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Any
+    type_name: str
+    default: Any
+
+    def read(self, typed: Any) -> Any:
+        """The value that `typed` stands for."""
+        return self._convert(typed, self.annotation, f"{self.name} must be {self.type_name}")
+
+    def read_entry(self, key: str, typed: Any) -> dict[Any, Any]:
+        """One entry of a dict parameter, from `name.key=typed`."""
+        mappings = [one for one in members(self.annotation) if (get_origin(one) or one) is dict]
+        if not mappings or not key:
+            raise InputError(f"{self.name} is {self.type_name}, so it has no key {key!r}.")
+        return self._convert({Bare(key): typed}, mappings[0], f"{self.name} must be {self.type_name}")
+
+    @staticmethod
+    def _convert(typed: Any, annotation: Any, rule: str) -> Any:
+        try:
+            return convert(typed, annotation)
+        except ValueError:
+            raise InputError(f"{rule}, not {typed!r}.") from None
+
+
+def read_parameters(source: str) -> dict[str, Parameter]:
+    """The parameters that a cell declares, each as `name: type = literal`."""
+    parameters = {}
+    for name, statement, value in _assignments(source):
+        type_name = ast.unparse(statement.annotation)
+        try:
+            annotation = eval(type_name, dict(vars(typing)))  # the notebook's own code, soon to run anyway
+        except (NameError, TypeError):
+            raise InputError(f"The type of {name} must be built-in or from typing: {type_name}.") from None
+        try:
+            default = ast.literal_eval(value)
+            check(default, annotation)
+        except ValueError:
+            shown = ast.unparse(value)
+            raise InputError(f"{name} must be a literal of type {type_name}, not {shown}.") from None
+        parameters[name] = Parameter(name, annotation, type_name, default)
+    return parameters
+
+
+def write_parameters(source: str, values: dict[str, Any]) -> str:
+    """The cell with `values` in place of its defaults. Comments stay."""
+    text = source.encode()  # ast counts columns in bytes
+    lines = text.splitlines(keepends=True)
+    for name, _, old in reversed(_assignments(source)):
+        if name in values and values[name] != ast.literal_eval(old):
+            start = sum(map(len, lines[: old.lineno - 1])) + old.col_offset
+            end = sum(map(len, lines[: (old.end_lineno or old.lineno) - 1])) + (old.end_col_offset or 0)
+            text = text[:start] + literal(values[name]).encode() + text[end:]
+    return text.decode()
+
+
+def literal(value: Any) -> str:
+    """Python source for a value, with the double quotes that the notebooks use."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    return repr(value)
+
+
+def _assignments(source: str) -> list[tuple[str, ast.AnnAssign, ast.expr]]:
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise InputError(f"Line {error.lineno} of the parameters cell: {error.msg}.") from None
+    found = []
+    for statement in statements:
+        match statement:
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+                found.append((name, statement, value))
+            case ast.Import() | ast.ImportFrom():
+                pass
+            case _:
+                raise InputError(
+                    f"Line {statement.lineno} of the parameters cell must read `name: type = literal`."
+                )
+    return found

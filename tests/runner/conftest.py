@@ -1,0 +1,48 @@
+import subprocess
+import sys
+from textwrap import dedent
+
+import nbformat
+import pytest
+
+
+class Project:
+    """A folder of small notebooks, and the command line run in it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "notebooks" / "profiles").mkdir(parents=True)
+        for name in ("smoke", "quick", "cpu"):
+            self.profile(name, "# nothing\n")
+
+    def profile(self, name, text):
+        (self.folder / "notebooks" / "profiles" / f"{name}.yaml").write_text(dedent(text), encoding="utf-8")
+
+    def notebook(self, name, *cells, parameters=""):
+        """Each cell is its source, or (tag, source)."""
+        cells = [("parameters", 'profile: str = "quick"\n' + dedent(parameters)), *cells]
+        document = nbformat.v4.new_notebook()
+        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        for cell in cells:
+            *tags, source = cell if isinstance(cell, tuple) else (cell,)
+            document.cells.append(nbformat.v4.new_code_cell(dedent(source), metadata={"tags": tags}))
+        nbformat.write(document, self.folder / "notebooks" / f"{name}.ipynb")
+
+    def start(self, *words, **arguments):
+        arguments = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **arguments}
+        return subprocess.Popen([sys.executable, "-m", "plmlab", "run", *words], cwd=self.folder, **arguments)
+
+    def run(self, *words):
+        with self.start(*words) as process:
+            stdout, stderr = process.communicate(timeout=300)
+        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def executed(self, name, profile="quick"):
+        return nbformat.read(self.folder / "results" / profile / "notebooks" / f"{name}.ipynb", as_version=4)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    made = Project(tmp_path / "my {project}")
+    monkeypatch.chdir(made.folder)
+    return made

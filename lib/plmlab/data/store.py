@@ -1,0 +1,109 @@
+"""Where the catalogue's files lie on this machine, and their examples."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from plmlab.data.catalogue import CATALOGUE, Copy, find_entry, label_of
+from plmlab.data.examples import Parallel, Splits
+from plmlab.data.splitting import with_labels
+from plmlab.data.text import suffix
+from plmlab.errors import InputError
+
+Stamps = tuple[tuple[Path, int, int], ...]
+DATA_SUFFIXES = (".parquet", ".jsonl", ".json", ".csv")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plmlab" / "data"
+
+
+def data_folder() -> Path | None:
+    """The folder that PLMLAB_DATA names."""
+    named = os.environ.get("PLMLAB_DATA")
+    return Path(named).expanduser() if named else None
+
+
+def copy_folder(root: Path, name: str, copy: Copy) -> Path:
+    folder = root / (CATALOGUE[name].folder or name)
+    return folder / "hub" if copy.repository else folder
+
+
+def _find_file(folder: Path, name: str) -> Path | None:
+    if "*" in name:
+        matches = sorted(folder.glob(f"**/{name}"))
+        candidates = [path for path in matches if suffix(path) in DATA_SUFFIXES and path.name[0] != "."]
+    else:
+        candidates = [folder / f"{name}.gz", folder / name]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def find_copy(root: Path, name: str, subset: str, copy: Copy) -> list[Path]:
+    """The copy's files under `root`, or none if any is missing."""
+    paths = [_find_file(copy_folder(root, name, copy), file) for file in copy.names(subset)]
+    return [path for path in paths if path] if all(paths) else []
+
+
+def locate(name: str, subset: str, roots: Iterable[Path | None] | None = None) -> list[Path]:
+    """The set's files in the data folder, else in the cache, else none."""
+    copies = find_entry(name, subset).copies
+    for root in filter(None, roots or (data_folder(), cache_folder())):
+        for copy in copies:
+            if paths := find_copy(root, name, subset, copy):
+                return paths
+    return []
+
+
+def required(name: str, subset: str) -> list[tuple[str, str]]:
+    """The set, and the test sets that it is filtered against."""
+    avoids = find_entry(name, subset).avoids
+    return [(name, subset), *((avoids, other) for other in (CATALOGUE[avoids].subsets if avoids else ()))]
+
+
+def stamps(paths: Iterable[Path]) -> Stamps:
+    """A cache key that changes when one of the files does."""
+    try:
+        return tuple((path, (stat := path.stat()).st_mtime_ns, stat.st_size) for path in paths)
+    except OSError as error:
+        raise InputError(f"Can't read {error.filename}: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=64)
+def read_files(name: str, files: Stamps) -> Splits[Any]:
+    paths = [path for path, *_ in files]
+    try:
+        return with_labels(CATALOGUE[name].read(*paths))
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OSError, csv.Error) as error:
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise InputError(
+            f"The files of {name} in {paths[0].parent} are not in the expected format ({cause}). "
+            f"Remove them and run `plmlab data fetch {name}`."
+        ) from error
+
+
+def _letters(sentence: str) -> str:
+    return re.sub(r"\W", "", sentence.casefold())
+
+
+def load_real(name: str, subset: str, roots: Iterable[Path | None] | None = None) -> Splits[Any]:
+    """The examples of a set whose files are on this machine."""
+    found = [(other, locate(other, language, roots)) for other, language in required(name, subset)]
+    if not all(paths for _, paths in found):
+        raise InputError(f"The files of {label_of(name, subset)} are gone. Run `plmlab data fetch {name}`.")
+    splits, *tests = (read_files(other, stamps(paths)) for other, paths in found)
+    return _without(splits, [pair for test in tests for pair in test.test], found[-1][0]) if tests else splits
+
+
+def _without(splits: Splits[Parallel], tests: list[Parallel], name: str) -> Splits[Parallel]:
+    """Drop training pairs with a side that, but for case and punctuation, is a test sentence."""
+    seen = {_letters(side) for pair in tests for side in (pair.source, pair.target)}
+    kept = [pair for pair in splits.train if seen.isdisjoint(map(_letters, (pair.source, pair.target)))]
+    note = f"{len(splits.train) - len(kept):,} training pairs are left out, as they overlap the {name} tests."
+    return replace(splits, train=kept, notes=(*splits.notes, note))

@@ -26,7 +26,7 @@ recipe: dict[str, Any] = {
 """
 
 
-def values(profile="quick", only=(), **assignments):
+def values(profile="quick", /, only=(), **assignments):
     folder = notebook_folder()
     return resolve(folder, select(folder, list(only)), profile, list(assignments.items()))
 
@@ -86,6 +86,12 @@ def test_set_beats_the_profile_which_beats_the_cell(project):
         "recipe": {"epochs": 3, "lr": 2e-5},
     }
     assert resolved["02_b"] == {"profile": "cpu", "lr": 3e-5, "other": 1}
+
+
+def test_removing_a_notebook_does_not_break_the_profiles(project):
+    project.notebook("01_a")
+    project.profile("cpu", "02_removed: {lr: 1}")
+    assert values("cpu") == {"01_a": {"profile": "cpu"}}
 
 
 def test_profiles_may_share_values_by_anchors(project):

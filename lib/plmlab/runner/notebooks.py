@@ -118,7 +118,9 @@ def resolve(
     sections = read_profile(folder, profile)
     names = [path.stem for path in notebook_paths(folder)]
     for name in sections:
-        if name not in names:
+        number = name.partition("_")[0]
+        removed = number.isdecimal() and not any(_names(number, stem) for stem in names)
+        if name not in names and not removed:
             raise InputError(f"{profile}.yaml: {unknown('notebook', name, names)}")
 
     resolved = {}

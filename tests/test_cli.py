@@ -1,0 +1,135 @@
+"""The command line: what reaches the library, and how it ends."""
+
+import os
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import create_autospec
+
+import pytest
+
+from plmlab.cli import main
+from plmlab.errors import InputError
+
+
+@pytest.fixture
+def plmlab(monkeypatch, tmp_path):
+    """Run a command line in this process, and return its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["plmlab", *line.split()])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code
+
+    return run
+
+
+@pytest.fixture
+def spy(monkeypatch):
+    """Replace a function by one that has its signature and only notes its calls."""
+
+    def replace(name):
+        stand_in = create_autospec(pkgutil.resolve_name(name), return_value=0)
+        monkeypatch.setattr(name, stand_in)
+        return stand_in
+
+    return replace
+
+
+@pytest.mark.parametrize(
+    ("code", "heavy"),
+    [
+        ("import plmlab.cli", {"torch", "numpy", "pandas", "pydantic", "papermill"}),
+        ("import plmlab.runner.batch, plmlab.runner.copying", {"torch", "transformers", "plmlab.training"}),
+    ],
+)
+def test_starting_imports_nothing_heavy(code, heavy):
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}, sys; print(*sys.modules)"], text=True)
+    assert not heavy & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    "command", ["", "run", "notebooks", "data list", "data fetch", "inspect", "calibrate", "predict", "bench"]
+)
+def test_every_command_has_help(plmlab, command, capsys):
+    assert plmlab(f"{command} --help") == 0
+    assert capsys.readouterr().out.startswith(f"Usage: plmlab {command}")
+
+
+@pytest.mark.parametrize(
+    ("line", "function", "arguments", "keywords"),
+    [
+        ("data list", "data.commands.list_data", [None], {}),
+        ("data fetch obqa csqa --data d", "data.commands.fetch_data", [["obqa", "csqa"], Path("d")], {}),
+        (
+            "inspect q.csv --task choice --json --column question=Frage --column answer=a=b",
+            "data.commands.inspect_file",
+            [Path("q.csv"), "choice"],
+            {"as_json": True, "columns": {"question": "Frage", "answer": "a=b"}, "answer_format": "auto"},
+        ),
+        (
+            "calibrate dev.npz --test test.npz --bins 15",
+            "calibration.command.calibrate_file",
+            [Path("dev.npz")],
+            {"test": Path("test.npz"), "as_json": False, "figure": None, "bins": 15},
+        ),
+        (
+            "predict abc q.csv --output a.csv",
+            "predict.predict_file",
+            ["abc", Path("q.csv")],
+            {"out": None, "output": Path("a.csv"), "columns": {}, "answer_format": "auto"},
+        ),
+        (
+            "bench --only a b --tiny",
+            "bench.run_benchmarks",
+            [["a", "b"]],
+            {"as_json": False, "repeats": 3, "tiny": True},
+        ),
+    ],
+)
+def test_flags_reach_the_library(plmlab, spy, line, function, arguments, keywords):
+    called = spy(f"plmlab.{function}")
+    assert plmlab(line) == 0
+    called.assert_called_once_with(*arguments, **keywords)
+
+
+@pytest.mark.parametrize(
+    "line", ["--only 01 cet --set a=1 b=x=y", "--only=01 --set a=1 --only cet --set=b=x=y"]
+)
+def test_flags_take_several_values(plmlab, spy, line):
+    called = spy("plmlab.runner.batch.run_notebooks")
+    assert plmlab(f"run {line} --slurm defaults") == 0
+    profile, only, assignments, data, options = called.call_args.args
+    assert (profile, only, assignments, data) == ("quick", ["01", "cet"], [("a", "1"), ("b", "x=y")], None)
+    assert options.slurm == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--profile smok", "Did you mean 'smoke'?"),
+        ("--only 99", "Unknown notebook '99'"),
+        ("--set no_such_thing=1", "Unknown parameter 'no_such_thing'"),
+        ("--set seeds", "--set takes a name, `=` and a value"),
+        ("--data missing", "there is no folder missing"),
+        ("--force --reuse", "choose one"),
+        ("--out file/results", "is not a folder"),
+    ],
+)
+def test_bad_usage_is_one_line_and_starts_nothing(plmlab, line, message, capsys):
+    Path("file").touch()
+    assert plmlab(f"run --out out {line}") == 2
+    stdout, stderr = capsys.readouterr()
+    assert (stdout, stderr.count("\n")) == ("", 1)
+    assert message in stderr
+    assert os.listdir() == ["file"]
+
+
+@pytest.mark.parametrize(("error", "status"), [(InputError("Bad\nrow."), 2), (OSError("Bad\nrow."), 1)])
+def test_only_bad_input_exits_with_2(plmlab, spy, error, status, capsys):
+    spy("plmlab.runner.batch.run_notebooks").side_effect = error
+    assert plmlab("run") == status
+    assert capsys.readouterr().err == "plmlab: Bad row.\n"

@@ -1,5 +1,6 @@
 """The base of every typed setting."""
 
+import json
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -10,6 +11,9 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.model_dump(mode="json"), sort_keys=True))
+
     def replace(self, **changes: Any) -> Self:
         """A copy with `changes`, validated like a new object."""
         return type(self)(**{**dict(self), **changes})
@@ -17,6 +21,11 @@ class Settings(BaseModel):
 
 class Input(Settings):
     """Settings that point at something outside them, such as a data set or a model."""
+
+    @property
+    def label(self) -> str:
+        """A short name for tables and figures."""
+        raise NotImplementedError
 
     def fingerprint(self) -> str:
         """A digest of the content pointed at. Downloads it if need be, and raises InputError if it can't."""

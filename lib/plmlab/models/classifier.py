@@ -1,0 +1,98 @@
+"""An encoder with one linear head, for multiple choice and for labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from plmlab.models import fast
+from plmlab.models.inputs import Format, Item, Tokens, encode, on_device, pad
+from plmlab.models.source import Model
+
+MASKED = -1e4
+"""The logit of an option that a question lacks. It is finite, yet its probability is 0."""
+
+
+def sequences_of(items: Sequence[Item]) -> list[Tokens]:
+    return [sequence for item in items for sequence in item.sequences]
+
+
+class Classifier(nn.Module):
+    def __init__(self, encoder: Any, tokenizer: Any, form: Format, *, fast_path: bool = True) -> None:
+        super().__init__()
+        self.encoder, self.tokenizer, self.form = encoder, tokenizer, form
+        self.head = nn.Linear(encoder.config.hidden_size, form.outputs)
+        self.dropout = nn.Dropout(getattr(encoder.config, "hidden_dropout_prob", 0.1))
+        self.fast_path = fast_path and fast.covers(encoder)
+
+    @classmethod
+    def pretrained(cls, model: Model, form: Format) -> "Classifier":
+        return cls(model.load(), model.tokenizer(), form, fast_path=model.fast)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def encode(self, examples: Sequence[Any]) -> list[Item]:
+        return encode(self.tokenizer, examples, self.form)
+
+    def labels(self, items: Sequence[Item]) -> Tensor:
+        return on_device([item.label for item in items], self.device)
+
+    def forward(self, items: Sequence[Item], token_limit: int | None = None) -> Tensor:
+        return self.logits(self.pooled(sequences_of(items), token_limit), items)
+
+    def logits(self, pooled: Tensor, items: Sequence[Item]) -> Tensor:
+        """(items, most classes) in float32, from the pooled output of each of the items' sequences."""
+        with torch.autocast(pooled.device.type, enabled=False):  # bf16 logits would tie, and blur confidence
+            scores = self.head(self.dropout(pooled.float()))
+        classes = np.array([item.classes for item in items])[:, None]
+        columns = np.arange(classes.max())
+        absent = columns >= classes
+        if self.form.kind == "each_option":
+            rows = classes.cumsum()[:, None] - classes + columns * ~absent
+            scores = scores[:, 0][on_device(rows, self.device)]
+        return scores[:, : len(columns)].masked_fill(on_device(absent, self.device), MASKED)
+
+    def pooled(self, sequences: Sequence[Tokens], token_limit: int | None = None) -> Tensor:
+        """(sequences, hidden). A repeated sequence is encoded once.
+
+        Past `token_limit` the sequences go through in chunks, whose activations are recomputed in the
+        backward pass instead of kept. Memory is then bounded however large a group is.
+        """
+        unique = sorted(dict.fromkeys(sequences), key=lambda sequence: -len(sequence.ids))
+        if token_limit is None or sum(len(sequence.ids) for sequence in unique) <= token_limit:
+            pooled = self._pool(unique)
+        else:
+            size = max(1, token_limit // len(unique[0].ids))
+            anchor = self.head.bias  # a tensor argument tells checkpoint whose random state to restore
+            chunks = [unique[start : start + size] for start in range(0, len(unique), size)]
+            pooled = torch.cat(
+                [
+                    checkpoint(lambda part, _: self._pool(part), chunk, anchor, use_reentrant=False)
+                    for chunk in chunks
+                ]
+            )
+        row = {sequence: index for index, sequence in enumerate(unique)}
+        return pooled.index_select(0, on_device([row[sequence] for sequence in sequences], self.device))
+
+    def embedded(self, sequences: Sequence[Tokens]) -> dict[str, Tensor]:
+        """Padded inputs for `stock_pooled`, with word embeddings (`inputs_embeds`) to change."""
+        batch = pad(sequences, self.tokenizer.pad_token_id, self.device)
+        batch["inputs_embeds"] = self.encoder.get_input_embeddings()(batch.pop("input_ids"))
+        return batch
+
+    def stock_pooled(self, batch: dict[str, Tensor]) -> Tensor:
+        output = self.encoder(**batch)
+        pooled = getattr(output, "pooler_output", None)
+        return output.last_hidden_state[:, 0] if pooled is None else pooled
+
+    def _pool(self, sequences: Sequence[Tokens]) -> Tensor:
+        if not self.fast_path:
+            return self.stock_pooled(pad(sequences, self.tokenizer.pad_token_id, self.device))
+        states = fast.first_token_states(self.encoder, sequences)
+        pooler = getattr(self.encoder, "pooler", None)
+        return states if pooler is None else pooler(states[:, None])

@@ -1,0 +1,68 @@
+"""From a model's name to a folder on disk."""
+
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+
+from plmlab.errors import InputError
+
+PATIENCE_SECONDS = 10
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm"]
+# In order of preference. transformers reads the last pair with torch's tensors-only loader.
+WEIGHTS = (
+    ["model.safetensors", "model-*.safetensors"],
+    ["pytorch_model.bin", "pytorch_model-*.bin"],
+)
+
+
+def has_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for patterns in WEIGHTS for pattern in patterns)
+
+
+def find(name: str, revision: str | None) -> Path | None:
+    """The local folder or cached download of that name, without asking the network."""
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    try:
+        config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+    except errors.HFValidationError:
+        return None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    # A download that was cut off leaves its unfinished files in the cache's blobs.
+    unfinished = any(folder.parents[1].glob("blobs/*.incomplete"))
+    return folder if has_weights(folder) and not unfinished else None
+
+
+def fetch(name: str, revision: str | None) -> Path:
+    if folder := find(name, revision):
+        return folder
+    try:
+        # Our own time-out: the environment's may be hours.
+        url = hub.hf_hub_url(name, "config.json", revision=revision)
+        hub.get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
+    except (errors.HFValidationError, errors.HfHubHTTPError) as error:
+        raise InputError(
+            f"Model {name!r} is neither a local folder nor a model that the Hub will serve. "
+            "Check the name, and log in if the model is private."
+        ) from error
+    except Exception as error:
+        raise InputError(
+            f"Model {name!r} is not on this machine, and the Hub can't be reached ({type(error).__name__}). "
+            "Give a local folder, or use the smoke profile, which needs no network."
+        ) from error
+    for weights in WEIGHTS:
+        folder = Path(
+            hub.snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=SMALL_FILES + weights,
+                ignore_patterns=["*/*"],
+                etag_timeout=PATIENCE_SECONDS,
+            )
+        )
+        if has_weights(folder):
+            break
+    return folder

@@ -1,0 +1,113 @@
+"""The setting that names a pre-trained model, and loading what it names."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from plmlab.errors import InputError
+from plmlab.models import hub, tiny
+from plmlab.settings import Input
+
+# A head that is new on purpose would otherwise fill the notebook with load reports.
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+class Model(Input):
+    name: str
+    """A Hub name, a local folder, or a stand-in with random weights such as `tiny-bert` or `tiny-t5`."""
+    kind: Literal["encoder", "seq2seq"] = "encoder"
+    """What the run needs. A model of another kind is refused before training."""
+    revision: str | None = None
+    """A Hub commit or tag. By default, the copy already on this machine, else the latest."""
+    fast: bool = True
+    """Take the fast encoder path where it covers the model. False forces the stock one."""
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).name
+
+    def downloads(self) -> list[str]:
+        present = self.name in tiny.NAMES or hub.find(self.name, self.revision)
+        return [] if present else [f"model {self.name}"]
+
+    def fingerprint(self) -> str:
+        self.config()
+        if self.name in tiny.NAMES:
+            return self.name
+        folder = self._folder()
+        if folder.parent.name == "snapshots":
+            return folder.name  # the Hub commit
+        digest = hashlib.sha256()
+        for path in sorted(path for path in folder.iterdir() if path.is_file()):
+            with path.open("rb") as file:
+                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def config(self, **changes: Any) -> transformers.PretrainedConfig:
+        try:
+            stand_in = self.name in tiny.NAMES
+            config = (
+                tiny.config(self.name)
+                if stand_in
+                else transformers.AutoConfig.from_pretrained(self._folder())
+            )
+        except InputError:
+            raise
+        except (OSError, ValueError) as error:
+            raise InputError(f"Model {self.name!r} has no config.json that transformers can read.") from error
+        if self.kind == "seq2seq":
+            fits = config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+            wanted = "an encoder-decoder, such as google-t5/t5-small"
+        else:
+            masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+            fits = masked and not config.is_encoder_decoder
+            wanted = "a text encoder, such as FacebookAI/roberta-base"
+        if not fits:
+            raise InputError(f"Model {self.name!r} is a {config.model_type} model, but this needs {wanted}.")
+        config.update(changes)
+        return config
+
+    def tokenizer(self) -> transformers.PreTrainedTokenizerBase:
+        if self.name in tiny.NAMES:
+            return tiny.tokenizer(self.name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder())
+        # Without its files, transformers builds a tokenizer that knows the special tokens alone.
+        if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+            raise InputError(f"Model {self.name!r} has no tokenizer files.")
+        return tokenizer
+
+    def load(
+        self, auto_class: Any = None, *, complete: bool = False, **config_changes: Any
+    ) -> transformers.PreTrainedModel:
+        """The model in float32, on the CPU. `auto_class` picks the head, such as AutoModelForMaskedLM.
+
+        Weights that the checkpoint lacks start at random or, with `complete`, are an error.
+        """
+        default = transformers.AutoModel if self.kind == "encoder" else transformers.AutoModelForSeq2SeqLM
+        auto_class = auto_class or default
+        config = self.config(**config_changes)
+        if self.name in tiny.NAMES:
+            with torch.random.fork_rng(
+                devices=[]
+            ):  # like a real checkpoint, the same whatever the run's seed
+                torch.default_generator.manual_seed(0)
+                return auto_class.from_config(config).eval()
+        model, report = auto_class.from_pretrained(
+            self._folder(), config=config, dtype=torch.float32, output_loading_info=True
+        )
+        if complete and (missing := sorted(report["missing_keys"])):
+            raise InputError(
+                f"Model {self.name!r} is no {type(model).__name__}: it has no weights for {missing[0]}."
+            )
+        return model
+
+    def _folder(self) -> Path:
+        folder = hub.fetch(self.name, self.revision)
+        if not hub.has_weights(folder):
+            raise InputError(f"Model {self.name!r} has no weights: expected model.safetensors.")
+        return folder

@@ -1,0 +1,103 @@
+"""The one training loop."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plmlab.errors import InputError
+from plmlab.training import checkpoint, devices
+from plmlab.training.batching import rows_of_step
+from plmlab.training.checkpoint import History
+from plmlab.training.method import Method, Step
+from plmlab.training.recipe import Recipe
+from plmlab.training.run import Work
+from plmlab.training.step import make_optimizer, make_scaler, seed_torch, take_step
+
+Scores = Mapping[str, float]
+
+
+def train(
+    method: Method[Any],
+    rows: int,
+    recipe: Recipe,
+    work: Work,
+    *,
+    evaluate: Callable[[], Scores] = dict,
+    select: Callable[[Scores], float] | None = None,
+    evaluate_start: bool = False,
+    stage: str = "train",
+) -> History:
+    """Train `method` on rows 0 to `rows` - 1, going on from a checkpoint if there is one.
+
+    `evaluate` gives the scores of a point on the curve. `select` turns them into a dev score, larger being
+    better: the best weights are then restored at the end, and the recipe's patience applies.
+    `evaluate_start` adds a point at step 0. A run that trains twice gives each call its own `stage`.
+    """
+    if rows < 1:
+        raise InputError("There are no rows to train on.")
+    method.to(devices.device())
+    optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
+    per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
+    path = work.scratch / f"{stage}.safetensors"
+    best: dict[str, Tensor] = {}
+    history = History()
+    if path.exists():
+        history, best = checkpoint.load(path, method, optimizer)
+        scaler.load_state_dict(history.scaler)
+    devices.accelerator().wait_for_everyone()  # nobody may write a checkpoint that another has yet to read
+
+    def add_point() -> None:
+        method.eval()
+        seed_torch(work.seed, history.steps)
+        with torch.no_grad():
+            scores = {name: float(value) for name, value in evaluate().items()}
+        loss = {"train_loss": history.loss_sum / history.loss_count} if history.loss_count else {}
+        history.curve.append({"step": history.steps, "epoch": history.steps / per_epoch, **loss, **scores})
+        history.loss_sum = history.loss_count = 0.0
+        history.stale += select is not None
+        if select and (history.best_score is None or select(scores) > history.best_score):
+            history.best_step, history.best_score, history.stale = history.steps, select(scores), 0
+            best.clear()
+            best.update(
+                {name: value.to("cpu", copy=True) for name, value in checkpoint.tensors_of(method).items()}
+            )
+
+    if evaluate_start and not history.curve:
+        add_point()
+    next_save = time.monotonic() + seconds_to_next_save(0)
+    while not history.finished:
+        index, started = history.steps, time.monotonic()
+        rng = np.random.default_rng([work.seed, index, 1])
+        step = Step(index, total, index // per_epoch, rng, recipe.micro_batch_tokens)
+        batch = rows_of_step(rows, recipe, work.seed, index)
+        loss_sum, count = take_step(method.train(), batch, step, recipe, work.seed, optimizer, scaler)
+        history.steps += 1
+        history.loss_sum += loss_sum
+        history.loss_count += count
+        history.step_seconds += time.monotonic() - started
+        work.progress(history.steps, total)
+
+        if history.steps % (recipe.evaluate_every or per_epoch) == 0 or history.steps == total:
+            add_point()
+        history.finished = history.steps == total or history.stale == recipe.patience
+        if history.finished and best:
+            checkpoint.restore(method, best)
+        if devices.accelerator().is_main_process and (history.finished or time.monotonic() >= next_save):
+            started, history.scaler = time.monotonic(), scaler.state_dict()
+            checkpoint.save(path, history, method, optimizer, best)
+            next_save = time.monotonic() + seconds_to_next_save(time.monotonic() - started)
+
+    method.eval()
+    seed_torch(work.seed)  # what follows must not depend on whether the run was resumed
+    return history
+
+
+def seconds_to_next_save(last_save_took: float) -> float:
+    """A minute, or longer where saving would take more than a fiftieth of the time."""
+    chosen = os.environ.get("PLMLAB_CHECKPOINT_SECONDS")
+    return float(chosen) if chosen else max(60.0, 50 * last_save_took)

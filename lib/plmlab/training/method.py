@@ -1,0 +1,40 @@
+"""What a training method is: the part of a step that differs between studies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+Group = TypeVar("Group")
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    """Counts from 0."""
+    total: int
+    epoch: int
+    rng: np.random.Generator
+    """Follows from the seed and the step, and is the same on every process. Draw from it in `groups`."""
+    token_limit: int
+    """The recipe's micro-batch size. Only a single, larger group exceeds it."""
+
+
+class Method(nn.Module, Generic[Group]):
+    """Holds the model. All that training changes must be a parameter or buffer, or it won't resume."""
+
+    def groups(self, rows: list[int], step: Step) -> Sequence[Group]:
+        """The step's rows, in the units that a micro-batch must hold whole."""
+        raise NotImplementedError
+
+    def tokens(self, group: Group) -> int:
+        raise NotImplementedError
+
+    def loss(self, groups: Sequence[Group], step: Step) -> tuple[Tensor, float]:
+        """A micro-batch's summed loss, and the count that the sum is over. Torch is seeded for each call."""
+        raise NotImplementedError
+
+    def after_step(self, step: Step) -> None:
+        """Called on every process once the weights are updated. `devices.gather` shares what each one saw."""

@@ -1,0 +1,57 @@
+"""Which of a notebook's runs are done, and getting the records of all of them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from plmlab.options import Options
+from plmlab.training.record import Record
+from plmlab.training.run import Run
+from plmlab.training.store import find_finished, with_same_settings
+
+
+def with_parents(runs: Iterable[Run]) -> list[Run]:
+    """Each run once, after its parents."""
+    return list(dict.fromkeys(each for run in runs for each in [*with_parents(run.parents()), run]))
+
+
+def downloads_for(runs: Iterable[Run]) -> list[str]:
+    sources = dict.fromkeys(source for run in with_parents(runs) for source in run.inputs())
+    return list(dict.fromkeys(text for source in sources for text in source.downloads()))
+
+
+def find_done(runs: list[Run], options: Options, committed: list[Path]) -> dict[Run, Record]:
+    """The records that need no training. `runs` must include their parents.
+
+    Under `reuse`, records in the store or in the `committed` folders count whatever their key,
+    except for the parents of a run that has yet to train: it needs their weights, under today's key.
+    """
+    done: dict[Run, Record] = {}
+    needed_as_parents: set[Run] = set()
+    for run in reversed(runs):
+        if options.reuse and options.force_before is None and run not in needed_as_parents:
+            record = next(iter(with_same_settings(run, [options.out / "runs", *committed])), None)
+        else:
+            # A run whose inputs aren't here has no key yet, and a dry run must not fetch them.
+            record = None if options.dry_run and downloads_for([run]) else find_finished(run, options)
+        if record:
+            done[run] = record
+        else:
+            needed_as_parents.update(with_parents(run.parents()))
+    return done
+
+
+def complete(runs: Iterable[Run], options: Options, committed: list[Path]) -> dict[Run, Record]:
+    """Every run's record, and its parents', training what is missing."""
+    listed = with_parents(runs)
+    done = find_done(listed, options, committed)
+    if pending := [run for run in listed if run not in done]:
+        from plmlab.training.workers import execute_all  # torch is slow to import, and cached runs need none
+
+        execute_all(pending, options)
+    return {run: done.get(run) or finished(run, options) for run in listed}
+
+
+def finished(run: Run, options: Options) -> Record:
+    if record := find_finished(run, options):
+        return record
+    raise RuntimeError(f"{run.name} left no record. Did the code or the data change while it ran?")

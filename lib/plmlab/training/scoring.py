@@ -1,0 +1,74 @@
+"""Applying a model to many rows: in batches of similar length, shared among the processes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from plmlab.models.classifier import MASKED, Classifier
+from plmlab.models.inputs import Item, Tokens, pad, tokenize
+from plmlab.models.sentences import mean_pool
+from plmlab.training import devices
+from plmlab.training.batching import micro_batches
+from plmlab.training.recipe import MICRO_BATCH_TOKENS, Precision
+
+Row = TypeVar("Row")
+Output = TypeVar("Output")
+
+
+def map_batches(
+    module: nn.Module,
+    function: Callable[[list[Row]], Iterable[Output]],
+    rows: Sequence[Row],
+    tokens: Callable[[Row], int],
+    *,
+    precision: Precision = "auto",
+    token_limit: int = MICRO_BATCH_TOKENS,
+) -> list[Output]:
+    """One output for each row, in order, with `module` on the device and in evaluation mode.
+
+    `function` maps a batch to its rows' outputs, which must be on the CPU. Each row is scored once,
+    and every process gets all the outputs. Torch is seeded for each batch, so that sampling repeats.
+    """
+    accelerator = devices.accelerator()
+    batches = micro_batches([tokens(row) for row in rows], token_limit, accelerator.num_processes)
+    seeds = torch.randint(2**31, (len(batches) + 1,)).tolist()
+    module.to(devices.device()).eval()
+    scored: list[tuple[int, Output]] = []
+    with torch.no_grad(), devices.autocast(precision):
+        for number in range(accelerator.process_index, len(batches), accelerator.num_processes):
+            torch.manual_seed(seeds[number])
+            scored += zip(batches[number], function([rows[index] for index in batches[number]]), strict=True)
+    torch.manual_seed(seeds[-1])
+    return [output for _, output in sorted(devices.gather(scored), key=lambda pair: pair[0])]
+
+
+def predict_logits(
+    classifier: Classifier, items: Sequence[Item], precision: Precision = "auto"
+) -> np.ndarray:
+    """(items, most classes). An option that a question lacks has the logit MASKED."""
+    rows = map_batches(
+        classifier,
+        lambda batch: classifier(batch).cpu().numpy(),
+        items,
+        lambda item: item.tokens,
+        precision=precision,
+    )
+    logits = np.full((len(rows), max(map(len, rows), default=1)), MASKED, dtype=np.float32)
+    for target, row in zip(logits, rows, strict=True):
+        target[: len(row)] = row
+    return logits
+
+
+def embed_sentences(encoder: Any, tokenizer: Any, texts: Sequence[str], max_length: int = 256) -> np.ndarray:
+    """Unit vectors, (texts, hidden): the mean of the last layer. In float32, since they get ranked."""
+
+    def embed(sequences: list[Tokens]) -> np.ndarray:
+        batch = pad(sequences, tokenizer.pad_token_id, encoder.device)
+        vectors = mean_pool(encoder(**batch).last_hidden_state, batch["attention_mask"])
+        return nn.functional.normalize(vectors).cpu().numpy()
+
+    sequences = tokenize(tokenizer, texts, max_length=max_length)
+    return np.stack(map_batches(encoder, embed, sequences, lambda row: len(row.ids), precision="float32"))

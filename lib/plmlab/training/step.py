@@ -1,0 +1,116 @@
+"""One optimiser step: the whole batch's gradient, however it is cut and over however many processes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from plmlab.training import devices
+from plmlab.training.batching import micro_batches
+from plmlab.training.method import Method, Step
+from plmlab.training.recipe import Recipe
+
+
+class DivergedError(RuntimeError):
+    """The loss or its gradient is no longer a finite number."""
+
+
+def seed_torch(*key: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0]))
+
+
+def make_optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    by_setting: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in module.named_parameters():
+        if parameter.requires_grad:
+            rate = ("head" in name.split(".") and recipe.head_learning_rate) or recipe.learning_rate
+            decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
+            by_setting.setdefault((rate, decay), []).append(parameter)
+    groups = [
+        {"params": parameters, "lr": rate, "full_lr": rate, "weight_decay": decay}
+        for (rate, decay), parameters in by_setting.items()
+    ]
+    if recipe.optimizer == "radam":
+        return torch.optim.RAdam(groups, betas=(0.9, recipe.beta2), decoupled_weight_decay=True)
+    return torch.optim.AdamW(groups, betas=(0.9, recipe.beta2), fused=True)
+
+
+def make_scaler(recipe: Recipe) -> torch.amp.GradScaler:
+    # Losses are sums, hundreds of times a mean, so the usual first scale would overflow for many steps.
+    return torch.amp.GradScaler(init_scale=256, enabled=devices.dtype_for(recipe.precision) == torch.float16)
+
+
+def accumulate(
+    method: Method[Any], rows: list[int], step: Step, recipe: Recipe, seed: int, scaler: torch.amp.GradScaler
+) -> Tensor:
+    """Leave the gradient of this process's summed loss in `.grad`. Returns its (loss sum, count)."""
+    accelerator, device = devices.accelerator(), devices.device()
+    groups = method.groups(rows, step)
+    batches = micro_batches(
+        [method.tokens(group) for group in groups], step.token_limit, accelerator.num_processes
+    )
+    loss_sum, count = torch.zeros((), device=device), torch.zeros((), device=device)
+    with devices.autocast(recipe.precision):  # around the whole step, so that each weight is cast once
+        for number in range(accelerator.process_index, len(batches), accelerator.num_processes):
+            seed_torch(seed, step.index, number)
+            loss, size = method.loss([groups[index] for index in batches[number]], step)
+            with torch.autocast(device.type, enabled=False):
+                scaler.scale(loss).backward()
+            loss_sum += loss.detach()
+            count += size
+    return torch.stack([loss_sum, count])
+
+
+def sum_over_processes(parameters: list[nn.Parameter], totals: Tensor) -> Tensor:
+    """Once a step, by hand: DistributedDataParallel needs the same number of passes on every process."""
+    accelerator = devices.accelerator()
+    used = torch.tensor([float(parameter.grad is not None) for parameter in parameters], device=totals.device)
+    for parameter, anywhere in zip(parameters, accelerator.reduce(used, "sum").tolist(), strict=True):
+        if anywhere:
+            own = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            parameter.grad = accelerator.reduce(own, "sum")
+    return accelerator.reduce(totals, "sum")
+
+
+def take_step(
+    method: Method[Any],
+    rows: list[int],
+    step: Step,
+    recipe: Recipe,
+    seed: int,
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.amp.GradScaler,
+) -> tuple[float, float]:
+    """Returns the batch's loss sum and count."""
+    totals = accumulate(method, rows, step, recipe, seed, scaler)
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if devices.accelerator().num_processes > 1:
+        totals = sum_over_processes(parameters, totals)
+    scaler.scale(totals)  # sets the scaler up on a process that had no micro-batch
+    scaler.unscale_(optimizer)
+
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    summed_norm = nn.utils.get_total_norm(gradients)
+    loss_sum, count, norm = torch.cat(
+        [totals, summed_norm[None]]
+    ).tolist()  # the step's one host sync
+    # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
+    if not math.isfinite(loss_sum) or not (math.isfinite(norm) or scaler.is_enabled()):
+        raise DivergedError(
+            f"The loss is {loss_sum} and its gradient's norm {norm} at step {step.index + 1} of {step.total}. "
+            f"Try a learning rate below {recipe.learning_rate:g}, more warm-up, or precision float32."
+        )
+    divisor = recipe.sum_of_means or count or 1
+    if recipe.clip_norm and math.isfinite(norm):
+        divisor = max(divisor, norm / recipe.clip_norm)
+    torch._foreach_mul_(gradients, 1 / divisor)  # averages and clips in one pass
+
+    for group in optimizer.param_groups:
+        group["lr"] = group["full_lr"] * recipe.rate_factor(step.index, step.total)
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+    method.after_step(step)
+    return loss_sum, count

@@ -1,0 +1,1 @@
+"""Statistics, claims, tables and the figures' style. Nothing here needs torch."""

@@ -1,0 +1,53 @@
+"""Published claims, and their computed verdicts."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from plmlab.reporting.stats import Estimate, average
+
+Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
+
+
+class Claim(NamedTuple):
+    claim: str
+    published: float | None = None
+    ours: float | None = None
+    low: float | None = None
+    high: float | None = None
+    seeds: int | None = None
+    verdict: Verdict = "not tested"
+    table: str = ""
+
+
+def not_tested(claim: str, why: str, *, published: float | None = None) -> Claim:
+    return Claim(f"{claim} ({why})", published)
+
+
+def judge(
+    claim: str,
+    difference: Estimate | Sequence[Estimate],
+    *,
+    table: str,
+    published: float | None = None,
+    sign: Literal[1, -1] = 1,
+) -> Claim:
+    """Judge the claim that `difference` is above zero or, with `sign` -1, below it.
+
+    Several cells are judged on their mean. `published` is the source's difference, in the same unit
+    (points, as in the tables). `table` is the name of the table that holds the evidence.
+    """
+    cells = [difference] if isinstance(difference, Estimate) else list(difference)
+    if not cells:
+        return not_tested(claim, "not run with these parameters", published=published)
+    mean = average(cells)
+    claimed = mean * sign
+    verdict: Verdict = (
+        "supported" if claimed.low > 0 else "contradicted" if claimed.high < 0 else "inconclusive"
+    )
+    remarks = []
+    if len(cells) > 1:
+        remarks.append(f"{sum(cell.value * sign > 0 for cell in cells)} of {len(cells)} cells agree")
+    if verdict == "inconclusive" and published and (mean.high - mean.low) / 2 > abs(published):
+        remarks.append("too few test rows or seeds to show the published effect")
+    text = f"{claim} ({'; '.join(remarks)})" if remarks else claim
+    return Claim(text, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv")

@@ -1,0 +1,39 @@
+"""What a notebook produced, for the report: `results/<profile>/contents/<notebook>.json`."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from plmlab.files import write_text
+
+
+class Exhibit(BaseModel):
+    kind: Literal["table", "figure"]
+    name: str
+    """Of `results/<profile>/<name>.csv`, or of `figures/<profile>/<name>.png` and `.pdf`."""
+    caption: str
+    stamp: str
+    """The profile, models, data and seeds behind it."""
+
+
+class Contents(BaseModel):
+    format: Literal[1] = 1
+    notebook: str
+    study: str
+    exhibits: list[Exhibit] = []
+    deviations: list[str] = []
+    records: list[str] = []
+    """The ids of its runs, under `results/<profile>/records/<study>/`."""
+    seconds: float = 0
+    """Compute that went into those runs."""
+    hardware: list[str] = []
+
+    def write(self, results: Path) -> None:
+        write_text(results / "contents" / f"{self.notebook}.json", self.model_dump_json(indent=1) + "\n")
+
+
+def read_contents(results: Path) -> dict[str, Contents]:
+    """By notebook, for each one that has run to its end."""
+    paths = sorted((results / "contents").glob("[!.]*.json"))
+    return {path.stem: Contents.model_validate_json(path.read_bytes()) for path in paths}

@@ -1,0 +1,90 @@
+"""One style for every figure: Okabe and Ito's colours, which colour-blind readers can tell apart."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch
+
+from plmlab.files import replacing
+from plmlab.reporting.stats import Estimate
+
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#F0E442"]
+MARKERS = "os^vPXD*"
+GREY = "#777777"
+PUBLISHED: dict[str, Any] = {"marker": "D", "color": "black", "markerfacecolor": "none", "linestyle": "none"}
+"""How a published value is drawn. Label it "published"."""
+
+
+def use_style() -> None:
+    mpl.rcParams.update(
+        {
+            "axes.prop_cycle": cycler(color=COLOURS),
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "axes.titlesize": 10,
+            "grid.color": "#E6E6E6",
+            "font.size": 9,
+            "figure.figsize": (7, 3.2),
+            "figure.constrained_layout.use": True,
+            "image.cmap": "cividis",
+            "legend.frameon": False,
+            "pdf.fonttype": 42,
+            "savefig.dpi": 150,
+            "text.parse_math": False,  # a dollar sign in a user's label is text; write symbols in Unicode
+        }
+    )
+
+
+def save_figure(figure: Figure, stem: Path, stamp: str) -> None:
+    """As .png and .pdf, with the stamp underneath. The same figure gives the same bytes."""
+    lines = textwrap.fill(stamp, int(figure.get_figwidth() * 19))
+    figure.text(0.005, -0.01, lines, fontsize=6.5, color=GREY, va="top", in_layout=True)
+    for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
+        with replacing(stem.with_name(stem.name + suffix)) as scratch:
+            figure.savefig(scratch, bbox_inches="tight", metadata=metadata)
+
+
+def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: float = 0, **style: Any) -> None:
+    """One row for each estimate, the first on top: a dot with its 95% interval."""
+    rows = [row + offset for row in range(len(estimates))]
+    cells = list(estimates.values())
+    (dots,) = axes.plot(
+        [cell.value for cell in cells], rows, **({"marker": "o", "linestyle": "none"} | style)
+    )
+    axes.hlines(rows, [cell.low for cell in cells], [cell.high for cell in cells], color=dots.get_color())
+    axes.set_yticks(range(len(estimates)), list(estimates))
+    axes.set_ylim(len(estimates) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
+def draw_diagram(
+    axes: Axes,
+    boxes: Mapping[str, tuple[float, float, str, str]],
+    arrows: Sequence[tuple[str, str]],
+    *,
+    width: float = 0.8,
+    height: float = 0.6,
+) -> None:
+    """Boxes by name as (x, y, text, colour), and arrows between them. Boxes are a unit apart by default."""
+    patches = {}
+    for name, (x, y, text, colour) in boxes.items():
+        corner = (x - width / 2, y - height / 2)
+        patches[name] = FancyBboxPatch(
+            corner, width, height, boxstyle="round,pad=0.02", fc=(colour, 0.15), ec=colour
+        )
+        axes.add_patch(patches[name])
+        axes.text(x, y, text, ha="center", va="center", fontsize=8)
+    for start, end in arrows:
+        style = {"arrowstyle": "->", "color": GREY, "patchA": patches[start], "patchB": patches[end]}
+        axes.annotate("", xy=boxes[end][:2], xytext=boxes[start][:2], arrowprops=style)
+    axes.autoscale_view()
+    axes.margins(0.01, 0.03)
+    axes.axis("off")

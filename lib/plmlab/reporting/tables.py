@@ -1,0 +1,79 @@
+"""Tables on disk. A spreadsheet may open them, so text that it would run as a formula is guarded."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+from plmlab.files import write_text
+
+DIGITS = 4
+RUN_COLUMNS = [
+    "study", "run", "model", "method", "variant", "trained_on",
+    "dataset", "subset", "seed", "split", "metric", "value", "commit",
+]  # fmt: skip
+FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
+
+
+def guard(cell: object) -> object:
+    """An apostrophe before text that starts like a formula. `unguard` takes it off again."""
+    risky = isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    def written(cell: object) -> object:
+        return (
+            round(cell, DIGITS) + 0.0 if isinstance(cell, float) else guard(cell)
+        )  # + 0.0 turns -0.0 to 0.0
+
+    rows = [[written(cell) for cell in row] for row in frame.astype(object).itertuples(index=False)]
+    safe = pd.DataFrame(rows, columns=[guard(name) for name in frame.columns], dtype=object)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    write_text(path, to_csv(frame))
+
+
+def read_text_table(path: Path) -> pd.DataFrame:
+    """Every cell as the text that was written; blanks are empty strings."""
+    return pd.read_csv(path, dtype=str, keep_default_na=False).map(unguard).rename(columns=unguard)
+
+
+def replace_study_rows(path: Path, study: str, rows: pd.DataFrame) -> None:
+    """Put `rows` in place of the study's rows in a table that all studies share."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        parts = [rows.astype(object)]
+        if path.exists():
+            stored = read_text_table(path)
+            parts.append(stored[stored["study"] != study].astype(object))
+        write_table(path, pd.concat(parts).sort_values("study", kind="stable"))
+
+
+def flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Named index levels become columns, and stacked column names are joined."""
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    names = [
+        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns
+    ]
+    return frame.set_axis(names, axis="columns")
+
+
+def to_html(frame: pd.DataFrame, digits: int = 2) -> str:
+    """Escaped, and closed to MathJax, so that markup and dollar signs in the cells stay text."""
+    with pd.option_context("display.max_colwidth", None):
+        return frame.fillna(float("nan")).to_html(
+            index=False,
+            na_rep="",
+            border=0,
+            float_format=f"{{:.{digits}f}}".format,
+            classes=["tex2jax_ignore", "mathjax_ignore"],
+        )

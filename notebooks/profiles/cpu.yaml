@@ -1,2 +1,19 @@
 # cpu: real data with small and base models, for hours on a CPU. Its results are committed.
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
+
+03_cet_training:
+  train_rows: null
+  dev_rows: null
+  test_rows: null
+  seeds: [0, 1, 2]
+  epochs: 2
+  batch_size: 32
+  recipe: {warmup: 0.1, evaluate_every: 78}
+  ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
+  ablation_rows: 2000
+  transfer: [arc_easy, arc_challenge]
+  cloze_model: distilbert/distilroberta-base
+  cloze_recipe: {learning_rate: 3.0e-5, epochs: 1}
+  # Several hours by itself. To leave it out: --set large_model=
+  large_model: FacebookAI/roberta-large
+  large_recipe: {learning_rate: 1.0e-5, epochs: 3, evaluate_every: null}

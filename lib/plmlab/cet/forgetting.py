@@ -1,0 +1,55 @@
+"""How much of what pre-training taught is left: cloze accuracy through the pre-trained masked-word head."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from transformers import AutoModelForMaskedLM
+
+from plmlab.models.inputs import Tokens, pad
+from plmlab.models.source import Model
+from plmlab.training.scoring import map_batches
+
+
+class Cloze(NamedTuple):
+    masked: Tokens
+    answers: dict[int, int]
+    """The token at each masked position."""
+
+
+def make_clozes(tokenizer: Any, facts: Sequence[str]) -> list[Cloze]:
+    """Mask every token of each fact's last content word. A fact with no such word gives no cloze."""
+    clozes = []
+    for fact in facts:
+        words = [word for word in re.finditer(r"[^\W\d]+", fact) if word[0].lower() not in ENGLISH_STOP_WORDS]
+        if not words:
+            continue
+        start, end = words[-1].span()
+        encoded = tokenizer(fact.removesuffix(".") + ".", return_offsets_mapping=True)
+        spans = enumerate(zip(encoded["input_ids"], encoded["offset_mapping"], strict=True))
+        answers = {position: token for position, (token, span) in spans if span[0] < end and span[1] > start}
+        masked = list(encoded["input_ids"])
+        for position in answers:
+            masked[position] = tokenizer.mask_token_id
+        clozes.append(Cloze(Tokens(tuple(masked)), answers))
+    return clozes
+
+
+def cloze_hits(model: Model, encoder: Any, clozes: Sequence[Cloze]) -> np.ndarray:
+    """Whether `model`'s masked-word head, as pre-trained, restores each word from `encoder`'s states."""
+    masked_lm = model.load(AutoModelForMaskedLM, complete=True)
+    setattr(masked_lm, masked_lm.base_model_prefix, encoder)
+
+    def hits(batch: list[Cloze]) -> list[bool]:
+        inputs = pad([cloze.masked for cloze in batch], encoder.config.pad_token_id, encoder.device)
+        guesses = masked_lm(**inputs).logits.argmax(-1).tolist()
+        return [
+            all(row[position] == token for position, token in cloze.answers.items())
+            for row, cloze in zip(guesses, batch, strict=True)
+        ]
+
+    return np.array(
+        map_batches(masked_lm, hits, clozes, lambda cloze: len(cloze.masked.ids), precision="float32")
+    )

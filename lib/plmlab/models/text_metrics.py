@@ -27,7 +27,7 @@ def bleu_rows(
 
 def corpus_bleu(rows: np.ndarray) -> float:
     """sacreBLEU's corpus score, 0 to 100, from `bleu_rows`. A `statistic` for `reporting.stats.estimate`."""
-    length, reference_length, *counts = rows.sum(0).tolist()
+    length, reference_length, *counts = rows.sum(0).astype(int).tolist()
     return BLEU.compute_bleu(counts[:ORDERS], counts[ORDERS:], length, reference_length, "exp").score
 
 

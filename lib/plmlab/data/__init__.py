@@ -2,5 +2,21 @@
 
 from plmlab.data.dataset import Data, available, resolve
 from plmlab.data.examples import Choice, Labelled, Parallel, Splits
+from plmlab.data.formats import read_table
+from plmlab.data.passages import read_passages
+from plmlab.data.reading import read_examples
+from plmlab.data.table import Table
 
-__all__ = ["Choice", "Data", "Labelled", "Parallel", "Splits", "available", "resolve"]
+__all__ = [
+    "Choice",
+    "Data",
+    "Labelled",
+    "Parallel",
+    "Splits",
+    "Table",
+    "available",
+    "read_examples",
+    "read_passages",
+    "read_table",
+    "resolve",
+]

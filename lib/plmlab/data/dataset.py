@@ -2,31 +2,63 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from plmlab import events
 from plmlab.data.builtin import load_sample
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.examples import Splits, Task
+from plmlab.data.fetching import fetch
+from plmlab.data.own import OwnFiles, load_own
+from plmlab.data.reading import check_task, find_files, guess_task
 from plmlab.data.splitting import limited
-from plmlab.data.store import load_real, locate, required
-from plmlab.errors import InputError
+from plmlab.data.store import (
+    Stamps,
+    cache_folder,
+    check_folder,
+    data_folder,
+    load_real,
+    locate,
+    required,
+    stamps,
+)
+from plmlab.data.transfer import DownloadError
+from plmlab.errors import InputError, unknown
 from plmlab.settings import Input
+
+PROFILES = ("smoke", "quick", "cpu", "paper")
+KINDS = {"choice": "multiple-choice questions", "label": "labelled texts", "parallel": "parallel text"}
 
 
 class Data(Input):
     """A catalogue set or a user's files, with row limits. `resolve` makes one."""
 
     name: str
+    """The set's name in the catalogue, or the name of the user's file."""
     subset: str = ""
+    """The language, for a set that has several."""
     sample: bool = False
+    """The built-in sample stands in for the set."""
     train: int | None = Field(default=None, ge=0)
+    """At most this many rows: a fixed draw, which holds that of every lower limit."""
     dev: int | None = Field(default=None, ge=0)
     test: int | None = Field(default=None, ge=0)
+    own: OwnFiles | None = None
+    """The user's files, for a set that is not in the catalogue."""
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if not self.own:
+            find_entry(self.name, self.subset)
+        return self
 
     @property
     def label(self) -> str:
@@ -34,38 +66,117 @@ class Data(Input):
 
     @property
     def task(self) -> Task:
-        return CATALOGUE[self.name].task
+        return self.own.task if self.own else CATALOGUE[self.name].task
 
     def load(self) -> Splits[Any]:
-        whole = (load_sample if self.sample else load_real)(self.name, self.subset)
-        return replace(
-            whole,
-            train=limited(whole.train, self.train),
-            dev=limited(whole.dev, self.dev),
-            test=limited(whole.test, self.test),
-        )
+        """The examples. The lists are the caller's to change."""
+        splits = _load(self, self._stamps())
+        return replace(splits, train=list(splits.train), dev=list(splits.dev), test=list(splits.test))
 
     def fingerprint(self) -> str:
-        splits = self.load()
-        content = [
-            [attrgetter(*row.__slots__)(row) for row in part]
-            for part in (splits.train, splits.dev, splits.test)
-        ]
-        return hashlib.sha256(json.dumps([splits.labels, content]).encode()).hexdigest()[:16]
+        """A digest of the examples, so that another format or copy of the same rows gives the same one."""
+        return _fingerprint(self, self._stamps())
 
     def downloads(self) -> list[str]:
-        return [] if self.sample or available(self.name, self.subset) else [f"data set {self.label}"]
+        if self.own or self.sample:
+            return []
+        return [f"data set {label_of(*needed)}" for needed in _missing(self.name, self.subset)]
+
+    def _stamps(self) -> Stamps:
+        if self.own:
+            return self.own.stamps()
+        if self.sample:
+            return ()
+        if cause := _obtain(self.name, self.subset, retry=True):
+            raise _not_here(self, cause)
+        return stamps(path for needed in required(self.name, self.subset) for path in locate(*needed))
+
+
+@lru_cache(maxsize=128)
+def _load(data: Data, files: Stamps) -> Splits[Any]:
+    if data.own:
+        whole = load_own(data.own, files)
+    else:
+        whole = load_sample(data.name, data.subset) if data.sample else load_real(data.name, data.subset)
+    parts = limited(whole.train, data.train), limited(whole.dev, data.dev), limited(whole.test, data.test)
+    return Splits(*parts, whole.labels, whole.notes)
+
+
+@lru_cache(maxsize=1024)
+def _fingerprint(data: Data, files: Stamps) -> str:
+    splits = _load(data, files)
+    parts = [
+        [attrgetter(*row.__slots__)(row) for row in part] for part in (splits.train, splits.dev, splits.test)
+    ]
+    return hashlib.sha256(json.dumps([splits.labels, parts]).encode()).hexdigest()[:16]
+
+
+def _missing(name: str, subset: str) -> list[tuple[str, str]]:
+    return [needed for needed in required(name, subset) if not locate(*needed)]
 
 
 def available(name: str, subset: str = "") -> bool:
-    return all(locate(*needed) for needed in required(name, subset))
+    """Whether a catalogue set is in the data folder or the cache. Touches no network."""
+    return not _missing(name, subset)
+
+
+def _obtain(name: str, subset: str, *, retry: bool) -> str:
+    """Download what is missing into the cache. Returns why that failed, or nothing."""
+    try:
+        for needed in _missing(name, subset):
+            fetch(*needed, cache_folder(), retry=retry)
+    except DownloadError as error:
+        return str(error)
+    return ""
+
+
+def _not_here(data: Data, cause: str) -> InputError:
+    return InputError(
+        f"The data set {data.label} is not on this machine, and can't be downloaded ({cause}). "
+        f"Run `plmlab data fetch {data.name} --data DIR` where it can, "
+        "and give that folder as `--data DIR` or PLMLAB_DATA."
+    )
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+    events.emit("note", text=text)
+
+
+def _checked(data: Data, profile: str) -> Data:
+    """The catalogue set if this profile can have it, and otherwise the sample or an error."""
+    check_folder(folder := data_folder())
+    if cause := _obtain(data.name, data.subset, retry=profile != "quick"):
+        if profile != "quick":
+            raise _not_here(data, cause)
+        _say(f"{data.label} can't be had ({cause}), so the model-written built-in sample stands in.")
+        return data.replace(sample=True)
+    published = CATALOGUE[data.name].published
+    if profile == "paper" and (rows := load_real(data.name, data.subset).rows) < published:
+        into = f" --data {folder}" if folder else ""
+        raise InputError(
+            f"This copy of {data.label} has {rows:,} of the {published:,} published rows, "
+            f"and the profile paper needs them all. Run `plmlab data fetch {data.name}{into}`."
+        )
+    return data
+
+
+def _existing(name: str, task: str | None, parameter: str) -> tuple[Path, ...]:
+    files = find_files(name, task) if name else ()
+    for file in files:
+        if not file.exists() and parameter == "dataset" and "." not in name and "/" not in name:
+            raise unknown("data set", name, CATALOGUE)
+        if not file.is_file():
+            state = "is a folder, not a file" if file.is_dir() else f"does not exist (seen from {Path.cwd()})"
+            raise InputError(f"{file}, given as `{parameter}`, {state}.")
+    return tuple(file.absolute() for file in files)
 
 
 def resolve(
     name: str,
     *,
     profile: str,
-    task: Task | None = None,
+    task: str | None = None,
     subset: str = "",
     train: int | None = None,
     dev: int | None = None,
@@ -77,10 +188,43 @@ def resolve(
     split_seed: int = 0,
     check: bool = True,
 ) -> Data:
-    find_entry(name, subset)
-    data = Data(name=name, subset=subset, sample=profile == "smoke", train=train, dev=dev, test=test)
-    if data.sample or not check or available(name, subset):
-        return data
-    if profile == "quick":
-        return data.replace(sample=True)
-    raise InputError(f"{data.label} is not on this machine. Set PLMLAB_DATA.")
+    """The catalogue set or the user's file called `name`, as the profile allows.
+
+    For a catalogue set, smoke takes the built-in sample. The others take the data folder's copy, else the
+    cache's, else a download. Failing that, quick takes the sample and says so, while cpu and paper raise
+    InputError, as paper does for a partial copy. With `check=False` nothing is downloaded or refused.
+    A user's files are read at once, in every profile. Without `task`, their columns decide it.
+    """
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    limits: dict[str, Any] = {"train": train, "dev": dev, "test": test}
+    for split, limit in limits.items():
+        if limit is not None and limit < 0:
+            raise InputError(f"The limit on {split} rows can't be negative, but is {limit}.")
+    if name in CATALOGUE:
+        entry = find_entry(name, subset)
+        if task and check_task(task) != entry.task:
+            raise InputError(f"{name} holds {KINDS[entry.task]}, but {KINDS[task]} are needed here.")
+        if dev_file or test_file:
+            raise InputError(
+                f"`dev_file` and `test_file` go with a file of your own as `dataset`, not {name}."
+            )
+        data = Data(name=name, subset=subset, sample=profile == "smoke", **limits)
+        return _checked(data, profile) if check and not data.sample else data
+
+    if not (files := _existing(name, task, "dataset")):
+        raise unknown("data set", name, CATALOGUE)
+    mapping = {role: str(column) for role, column in (columns or {}).items()}
+    own = OwnFiles(
+        task=(kind := check_task(task) if task else guess_task(files, mapping)),
+        train=files,
+        dev=_existing(dev_file, kind, "dev_file"),
+        test=_existing(test_file, kind, "test_file"),
+        columns=tuple(sorted(mapping.items())),
+        answer_format=answer_format,
+        split_seed=split_seed,
+    )
+    data = Data(name=files[0].name, subset=subset, own=own, **limits)
+    for note in data.load().notes:
+        _say(note)
+    return data

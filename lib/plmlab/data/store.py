@@ -29,6 +29,11 @@ def data_folder() -> Path | None:
     return Path(named).expanduser() if named else None
 
 
+def check_folder(folder: Path | None) -> None:
+    if folder and not folder.is_dir():
+        raise InputError(f"The data folder {folder} (`--data` or PLMLAB_DATA) does not exist.")
+
+
 def copy_folder(root: Path, name: str, copy: Copy) -> Path:
     folder = root / (CATALOGUE[name].folder or name)
     return folder / "hub" if copy.repository else folder

@@ -1,0 +1,47 @@
+"""How a user names a pair of line-aligned files: `corpus.en` beside its one sibling, or `a.en+b.de`."""
+
+import re
+from pathlib import Path
+
+from plmlab.errors import InputError
+
+SIDE = re.compile(r"(.+[._-])([a-z]{2,3}(?:[-_][A-Z]{2})?|source|target)")
+NO_LANGUAGE = (
+    "txt csv tsv tab dat gz zip tar bz xz xls xml pdf doc md py sh log bak old tmp npz npy dev val all raw"
+)
+
+
+def _side(path: Path) -> tuple[str, str] | None:
+    """The name's stem and its language, if it has one."""
+    name = re.sub(r"(\.txt)?(\.gz)?$", "", path.name)
+    match = SIDE.fullmatch(name)
+    if not match or match[2] in NO_LANGUAGE.split() or (match[1][-1] != "." and len(match[2]) != 2):
+        return None
+    return match[1], match[2]
+
+
+def named_files(name: str | Path) -> tuple[Path, ...]:
+    """The file, or the two that a `+` joins. The second may be given relative to the first."""
+    whole = Path(name).expanduser()
+    text = str(name)
+    for position in (i for i, character in enumerate(text) if character == "+" and not whole.exists()):
+        first, second = Path(text[:position]).expanduser(), Path(text[position + 1 :]).expanduser()
+        if first.is_file():
+            return first, second if second.exists() else first.parent / second
+    return (whole,)
+
+
+def aligned_files(name: str | Path) -> tuple[Path, ...]:
+    """Like `named_files`, but a file named for a language brings its translation, if one lies beside it."""
+    files = named_files(name)
+    if len(files) == 2 or not files[0].is_file() or not (own := _side(files[0])):
+        return files
+    sides = {path: _side(path) for path in sorted(files[0].parent.iterdir(), reverse=True) if path.is_file()}
+    others = {side[1]: path for path, side in sides.items() if side and side[0] == own[0] and side != own}
+    if len(others) > 1:
+        names = sorted(path.name for path in others.values())
+        raise InputError(
+            f"{files[0]} has several possible translations ({', '.join(names)}). "
+            f"Name both sides, as in {files[0]}+{names[0]}."
+        )
+    return (*files, *others.values())

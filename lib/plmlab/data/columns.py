@@ -1,0 +1,135 @@
+"""Which column plays which role: the usual names, and the user's own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from string import ascii_lowercase
+
+from plmlab.data.examples import Task
+from plmlab.data.table import Table, key, quoted_if_odd
+from plmlab.errors import InputError, unknown
+
+Roles = dict[str, tuple[str, ...]]
+"""The columns of each role that has any. Only `options` and `target` can have several."""
+
+# For each role, its usual names as `key` spells them. Of several in one file, the earlier is taken.
+NAMES: dict[Task, dict[str, str]] = {
+    "choice": {
+        "question": "question.stem question questionstem questiontext stem startphrase ctx prompt query "
+        "goal q sentence text",
+        "options": "options choices endings question.choices.text choices.text options.text question.choices "
+        "candidates answers",
+        "answer": "answerkey answer correctanswer correct correctoption label gold answerindex answeridx "
+        "solution key target",
+    },
+    "label": {
+        "text": "text sentence1 premise question1 #1string text1 texta sentencea sent1 sentence utt "
+        "utterance query question review tweet message content input",
+        "text_pair": "textpair sentence2 hypothesis question2 #2string text2 textb sentenceb sent2",
+        "label": "goldlabel labeltext labelname label intent isduplicate class category labels sentiment "
+        "quality target",
+    },
+    "parallel": {
+        "source": "source src sourcetext input dialogue mr meaningrepresentation question article document "
+        "sentence1 prompt text",
+        "target": "target tgt trg targettext output summary ref reference references humanreference "
+        "translation answers.text answers answer highlights sentence2 response completion",
+        "context": "context paragraph passage",
+    },
+}
+REQUIRED: dict[Task, tuple[str, ...]] = {
+    "choice": ("question", "options"),
+    "label": ("text",),
+    "parallel": ("source",),
+}
+OPTION = re.compile(
+    r"((?:options?|choices?|endings?|answers?|alternative|opt?|sol)\.?)?\(?([a-z]|\d{1,2})[.)]?"
+)
+ENGLISH = ("en", "eng", "english")
+LANGUAGES = (
+    "de deu ger german fr fra french es spa spanish it ita italian pt por portuguese nl nld dutch ru rus "
+    "russian zh zho cmn chinese yue cantonese ja jpn japanese ar ara arabic ko kor korean hi hin hindi cs "
+    "czech pl polish ro romanian tr turkish fi finnish sv swedish uk ukrainian vi vietnamese"
+)
+HOW_TO_MAP = "Name it with `--column {0}=NAME`, or with `columns` in a notebook"
+
+
+def option_columns(header: Sequence[str]) -> tuple[str, ...]:
+    """The longest series such as A, B, C or ending0, ending1, in its own order."""
+    series: dict[tuple[str, bool], dict[int, str]] = {}
+    for name in header:
+        if match := OPTION.fullmatch(key(name)):
+            prefix, mark = match[1] or "", match[2]
+            place = int(mark) if mark.isdigit() else ascii_lowercase.index(mark) + 1
+            series.setdefault((prefix, mark.isdigit()), {})[place] = name
+    best: list[str] = []
+    for members in series.values():
+        place, run = 0 if 0 in members else 1, []
+        while place in members:
+            run.append(members[place])
+            place += 1
+        if len(run) > len(best) and place + 1 not in members:  # a gap would shift the answers
+            best = run
+    return tuple(best) if len(best) > 1 else ()
+
+
+def _languages(header: Sequence[str]) -> list[str]:
+    """Columns named for a language, English first."""
+    codes = {name: key(name).removeprefix("translation.") for name in header}
+    nested = [name for name in header if key(name).startswith("translation.")]
+    found = nested or [name for name in header if codes[name] in (*ENGLISH, *LANGUAGES.split())]
+    return sorted(found, key=lambda name: codes[name] not in ENGLISH)
+
+
+def check_mapping(task: Task, mapping: Mapping[str, str]) -> None:
+    for role in mapping:
+        if role not in NAMES[task]:
+            raise unknown(f"column role for the task {task}:", role, NAMES[task])
+
+
+def match_roles(header: Sequence[str], task: Task, mapping: Mapping[str, str]) -> Roles:
+    """The user's mapping, then the usual names for the remaining roles. An empty name switches a role off."""
+    roles: Roles = {}
+    for role, name in mapping.items():
+        several = role in ("options", "target") and key(name) not in map(key, header)
+        roles[role] = tuple(filter(None, map(str.strip, name.split(",") if several else [name])))
+
+    def free() -> list[str]:
+        taken = {key(name) for names in roles.values() for name in names}
+        return [name for name in header if key(name) not in taken]
+
+    if task == "choice" and "options" not in roles and (series := option_columns(free())):
+        roles["options"] = series
+    if task == "parallel":
+        open_roles = [role for role in ("source", "target") if role not in roles]
+        if len(languages := _languages(free())) == len(open_roles):
+            roles |= {role: (name,) for role, name in zip(open_roles, languages, strict=True)}
+    for role, usual in NAMES[task].items():
+        present = {key(name): name for name in reversed(free())}
+        if role not in roles and (found := [present[name] for name in usual.split() if name in present]):
+            roles[role] = (found[0],)
+    if task == "parallel":
+        references = [
+            name for name in free() if re.fullmatch(r"(summary|ref|reference|target)\d+", key(name))
+        ]
+        roles.setdefault("target", tuple(references))
+        if len(languages) == 1:
+            roles.setdefault("source", tuple(name for name in languages if name in free()))
+    return {role: roles[role] for role in NAMES[task] if roles.get(role)}
+
+
+def count_known(cells: Sequence[str], task: Task, mapping: Mapping[str, str]) -> int:
+    """How well a row would do as the header: 0 unless it has every column that the task needs."""
+    names = [cell for cell in cells if len(cell) < 200]
+    present = set(map(key, names))
+    roles = match_roles(names, task, mapping)
+    found = {role for role in roles if all(key(name) in present for name in roles[role])}
+    return len(found) if found.issuperset(REQUIRED[task]) else 0
+
+
+def missing_column(table: Table, role: str) -> InputError:
+    names = ", ".join(map(quoted_if_odd, table.header[:20]))
+    hint = " (several as `options=A,B,C`)" if role == "options" else ""
+    return InputError(
+        f"{table.path} has no column for the {role} among: {names}. {HOW_TO_MAP.format(role)}{hint}. "
+        "If the file has no header, give the columns' numbers, from 1."
+    )

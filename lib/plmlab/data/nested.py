@@ -1,0 +1,184 @@
+"""JSON, JSON Lines and Parquet: records whose nested fields become columns such as `question.stem`."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from plmlab.data.table import Table, check_size, key, numbered, quoted
+from plmlab.data.text import MAX_BYTES, MAX_ROW_CHARACTERS, broken, too_large
+from plmlab.errors import InputError
+
+MAX_DEPTH = 100
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels."
+BETWEEN = re.compile(r"(?:[\s,\ufeff]++|//[^\n]*+|```\w*+)*+")
+Record = tuple[int, Any]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        names = [name for name, _ in pairs]
+        twice = next(name for name, first in zip(names, [*fields, None], strict=False) if name != first)
+        raise ValueError(f"the key {quoted(twice)} stands twice in one object.")
+    return fields
+
+
+# Numbers stay as they were written, so that an option 1.50 is not 1.5.
+DECODER = json.JSONDecoder(
+    object_pairs_hook=_object,
+    parse_int=str,
+    parse_float=str,
+    parse_constant=lambda name: None if name == "NaN" else name,
+    strict=False,
+)
+
+
+def _values(path: Path, text: str) -> Iterator[Record]:
+    """Each top-level value with the line it starts on."""
+    position, line = 0, 1
+    while (gap := BETWEEN.match(text, position)) and gap.end() < len(text):
+        line += gap[0].count("\n")
+        try:
+            value, position = DECODER.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            # A row of JSON Lines that is cut short only fails on the next one.
+            own_line = text[gap.end() : gap.end() + 1] == "{" and text[gap.end() + 1 : gap.end() + 2] != "\n"
+            cause = f"not valid JSON ({error.msg.removesuffix(' at').lower()})."
+            raise broken(path, line if own_line else error.lineno, cause) from None
+        except ValueError as error:
+            raise broken(path, line, str(error)) from None
+        except RecursionError:
+            raise broken(path, line, TOO_DEEP) from None
+        yield line, value
+        line += text.count("\n", gap.end(), position)
+
+
+def _squad(articles: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [
+        {"context": paragraph["context"], **question}
+        for article in articles
+        for paragraph in article["paragraphs"]
+        for question in paragraph["qas"]
+    ]
+
+
+def _unwrapped(path: Path, value: Any) -> list[Any]:
+    """The records of a file that holds a single JSON value."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas' "split"
+        return [dict(zip(value["columns"], row, strict=True)) for row in value["data"]]
+    parts = list(value.values())
+    if parts and all(isinstance(part, dict) for part in parts) and len(parts[0]) > 0:
+        if all(name.isdigit() for name in parts[0]):  # pandas' default: column, then row
+            return [{name: value[name].get(row) for name in value} for row in parts[0]]
+        if len(parts) > 1 and all(part.keys() == parts[0].keys() for part in parts):  # records by their ids
+            return parts
+    are_lists = all(isinstance(part, list) and part and not isinstance(part[0], dict) for part in parts)
+    if parts and are_lists:  # one list a column
+        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    lists = [name for name, part in value.items() if isinstance(part, list) and part]
+    lists = [name for name in lists if isinstance(value[name][0], dict)]
+    lists = [name for name in lists if key(name) not in ("choices", "options", "answers")]
+    if len(lists) > 1:
+        raise InputError(f"{path} holds several lists of records ({', '.join(lists)}). Save one to a file.")
+    if not lists:
+        return [value]
+    return _squad(value[lists[0]]) if "paragraphs" in value[lists[0]][0] else value[lists[0]]
+
+
+def _check(value: Any, depth: int = 0) -> int:
+    """The characters in a record. Raises ValueError where it is too deep, or its text is not Unicode."""
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if isinstance(value, str):
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise ValueError("an escape such as \\ud83d stands for half a character.")
+        return len(value)
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return sum(_check(item, depth + 1) for item in value) if isinstance(value, list) else 0
+
+
+def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        items = [{key(field): cell for field, cell in item.items()} for item in value]
+        for field in dict.fromkeys(field for item in items for field in item):
+            yield f"{name}.{field}", [item.get(field) for item in items]
+    elif isinstance(value, dict):
+        for field, cell in value.items():
+            yield from _flattened(cell, f"{name}.{field.strip()}" if name else field.strip())
+    else:
+        yield name, value
+
+
+def _from_records(path: Path, records: list[Record]) -> Table:
+    columns: dict[str, dict[int, Any]] = {}
+    spellings: dict[str, str] = {}
+    for i, (row, record) in enumerate(records):
+        try:
+            if _check(record) > MAX_ROW_CHARACTERS:
+                raise ValueError(f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters.")
+            if type(record) is not type(records[0][1]) or not isinstance(record, dict | list | str):
+                raise ValueError("not a JSON object like those of a table.")
+        except ValueError as error:
+            raise broken(path, row, str(error)) from None
+        if not isinstance(record, dict):
+            cells = record if isinstance(record, list) else [record]
+            record = dict(zip(numbered(len(cells)), cells, strict=True))
+        for name, cell in _flattened(record, ""):
+            column = columns.setdefault(spellings.setdefault(key(name), name), {})
+            (columns.setdefault(name, {}) if i in column else column)[i] = cell
+        check_size(path, len(records), len(columns))
+    cells = [[column.get(i) for i in range(len(records))] for column in columns.values()]
+    return Table(path, tuple(columns), [row for row, _ in records], cells)
+
+
+def read_json(path: Path, text: str) -> Table:
+    """In JSON Lines a row is a line. In one JSON value it is a record's position, from 1."""
+    records = list(_values(path, text))
+    if len(records) == 1:
+        try:
+            inner = _unwrapped(path, records[0][1])
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"{path} is JSON, but not a list of records or of columns.") from None
+        records = records if inner and inner[0] is records[0][1] else list(enumerate(inner, 1))
+    return _from_records(path, records)
+
+
+def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, list[str]]:
+    """The Hub stores labels as numbers, and their names in the file's metadata."""
+    try:
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+        return {name: feature["names"] for name, feature in features.items() if "names" in feature}
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return {}
+
+
+def read_parquet(path: Path, content: bytes) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        check_size(path, file.metadata.num_rows, file.metadata.num_columns)
+        if sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)) > MAX_BYTES:
+            raise too_large(path)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is a damaged or cut-off Parquet file ({cause}).") from None
+    if any(pa.types.is_nested(field.type) for field in table.schema):
+        flat = _from_records(path, list(enumerate(table.to_pylist(), 1)))
+    else:
+        flat = Table(path, tuple(table.column_names), range(1, len(table) + 1), table.columns)
+    cells = list(flat.cells)
+    for name, classes in _class_names(table.schema.metadata).items():
+        if name in flat:
+            names = {-1: None, **dict(enumerate(classes))}
+            cells[flat.index(name)] = [names.get(number, number) for number in flat.values(name)]
+    return Table(path, tuple(name.strip() for name in flat.header), flat.rows, cells)

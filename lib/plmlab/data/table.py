@@ -1,0 +1,179 @@
+"""A table as every file format is read into it, and the search for its header."""
+
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plmlab.data.text import broken
+from plmlab.errors import InputError, unknown
+
+MAX_CELLS = 100_000_000
+HEADER_ROWS = 50
+"""The header must stand among this many first rows."""
+
+Row = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+Recognise = Callable[[Sequence[str]], int]
+"""Counts the cells of a row that name a wanted column."""
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """A column's name without what people spell freely: `Answer Key` is `answer_key` is `answerKey`."""
+    return re.sub(r"[\s_\ufeff\u200b]|(?<=\w)-|[:*]\s*$", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def as_text(value: Any) -> str:
+    """A cell as text. Only a null is missing, never a word such as `NA` or `None`."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return json.dumps(value, default=str) if isinstance(value, bool | list | dict) else str(value)
+
+
+def quoted(value: str) -> str:
+    """A cell, short enough for a message."""
+    return repr(value if len(value) <= 40 else value[:37] + "...")
+
+
+def check_size(path: Path, rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Use a part of it.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length. Names are looked up whatever their letter case and spacing."""
+
+    path: Path
+    header: tuple[str, ...]
+    rows: Sequence[int]
+    """Each row's number in the file, for messages."""
+    cells: Sequence[Any]
+    """For each column a list or, in a large file, an Arrow array."""
+    notes: tuple[str, ...] = ()
+    """What was passed over, such as a title."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, name: str) -> bool:
+        return key(name) in map(key, self.header)
+
+    def index(self, name: str) -> int:
+        found = [i for i, other in enumerate(self.header) if other == name]
+        found = found or [i for i, other in enumerate(self.header) if key(other) == key(name)]
+        if not found:
+            raise InputError(f"{self.path}: {unknown('column', name, map(quoted_if_odd, self.header[:50]))}")
+        if len(found) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
+        return found[0]
+
+    def values(self, name: str) -> list[Any]:
+        """The column as the file holds it: in JSON and Parquet a cell may be a list."""
+        cells = self.cells[self.index(name)]
+        return cells if isinstance(cells, list) else cells.to_pylist()
+
+    def column(self, name: str) -> list[str]:
+        """The column as text, without spaces round it. An empty cell is ""."""
+        return [as_text(value) for value in self.values(name)]
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """The columns as finite float64 of shape (rows, columns). A comma may be the decimal mark."""
+        result = np.empty((len(self), len(names)))
+        for j, name in enumerate(names):
+            result[:, j] = _floats(self.cells[self.index(name)])
+            if not (finite := np.isfinite(result[:, j])).all():
+                i = int(finite.argmin())
+                cell = as_text(self.values(name)[i])
+                cause = f"holds {quoted(cell)}, which is not a finite number" if cell else "is empty or NaN"
+                raise self.error(i, f"column {name!r} {cause}.")
+        return result
+
+    def error(self, position: int, cause: str) -> InputError:
+        """An error that names the file and the row at this 0-based position of the table."""
+        return broken(self.path, int(self.rows[position]), cause)
+
+
+def quoted_if_odd(name: str) -> str:
+    return name if name.isprintable() and 0 < len(name) <= 40 else quoted(name)
+
+
+def _floats(cells: Any) -> np.ndarray:
+    """NaN where a cell is no number."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(cells, list):
+        cells = pa.array([as_text(cell).encode(errors="replace") for cell in cells], pa.string())
+    try:
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowNotImplementedError:
+        return _floats(cells.to_pylist())
+    except pa.ArrowInvalid:
+        text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    text = pc.replace_substring(pc.replace_substring(text, ",", "."), "\u2212", "-")
+    valid = pc.match_substring_regex(text, r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")
+    return pc.if_else(valid, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def find_header(rows: Sequence[Row], recognise: Recognise) -> int:
+    """The position of the header among rows that are not blank, below any title."""
+    top = [cells for _, cells in rows[:HEADER_ROWS]]
+    scores = [recognise(cells) for cells in top]
+    if max(scores) > 0:
+        return scores.index(max(scores))
+    counts = Counter(filled(cells) for cells in top)
+    usual = max(counts, key=lambda width: (counts[width], width))
+    # pandas leaves the cell above its index empty.
+    wide = (i for i, cells in enumerate(top) if filled(cells) + (usual > 2 and not cells[0].strip()) >= usual)
+    return next(wide)
+
+
+def trimmed(cells: Sequence[str]) -> list[str]:
+    """The cells up to the last that holds something."""
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return [cell.strip() for cell in cells[:width]]
+
+
+def numbered(width: int) -> list[str]:
+    """The names of columns that have none."""
+    return [str(i + 1) for i in range(width)]
+
+
+def title_note(path: Path, skipped: int, header_row: int) -> tuple[str, ...]:
+    note = f"{path.name}: the header is row {header_row}, and the {skipped} above it are taken for a title."
+    return (note if skipped > 1 else note.replace("1 above it are", "one above it is"),) if skipped else ()
+
+
+def from_rows(path: Path, header: Sequence[str], rows: Sequence[Row], notes: tuple[str, ...] = ()) -> Table:
+    """A table of rows that each have a cell for every column."""
+    width = len(header)
+    check_size(path, len(rows), width)
+    for number, cells in rows:
+        if len(cells) < width or filled(cells[width:]):
+            found = len(cells) if len(cells) < width else len(trimmed(cells))
+            hint = " A field that holds the separator needs quotes round it." if found > width else ""
+            raise broken(path, number, f"{found} field{'s' * (found > 1)} where the table has {width}.{hint}")
+    columns = [[cells[j] for _, cells in rows] for j in range(width)]
+    return Table(path, tuple(header), [number for number, _ in rows], columns, notes)

@@ -133,7 +133,7 @@ def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_
         columns = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
             pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_ROW_CHARACTERS // 2),
-            pyarrow.csv.ParseOptions(separator, quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns
     except pa.ArrowInvalid:

@@ -31,7 +31,7 @@ class Task(StrEnum):
     parallel = "parallel"
 
 
-Profile = Annotated[str, Option(metavar="NAME", help="smoke, quick, cpu, paper, or a profile of your own.")]
+Profile = Annotated[str, Option(metavar="NAME", help="smoke, quick, cpu or paper.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder. Default: $PLMLAB_DATA.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for results/, figures/ and runs/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -105,7 +105,9 @@ def test_executed_copy_is_fit_to_commit(project, tmp_path):
     assert result.returncode == 0, result.stderr
     assert "(runs: 1 made, 1 cached)" in result.stdout
     assert result.stderr.splitlines() == ["[1/1] 01_a", "Note: Using the [built-in] sample."]
-    cells = project.executed("01_a", "cpu").cells
+    document = project.executed("01_a", "cpu")
+    assert document.metadata.plmlab == {"set": ["file=./q.csv"]}
+    cells = document.cells
     assert cells[0].source == 'profile: str = "cpu"\nfile: str = "./q.csv"'
     assert [output.text for output in cells[3].outputs] == ["199"]
     assert cells[4].outputs == []

@@ -31,7 +31,7 @@ def run_notebooks(
     notebooks = select(folder, only)
     values = resolve(folder, notebooks, profile, assignments)
     _check_writable(options.out, options.dry_run)
-    batch = Batch(profile, data, options)
+    batch = Batch(profile, assignments, data, options)
     failures = {}
     try:
         for number, notebook in enumerate(notebooks, 1):
@@ -53,9 +53,11 @@ def run_notebooks(
 @dataclass
 class Batch:
     profile: str
+    assignments: list[tuple[str, str]]
     data: Path | None
     options: Options
     noted: set[str] = field(default_factory=set)
+    began: int = field(default_factory=lambda: int(time.time()))
 
     @property
     def results(self) -> Path:
@@ -91,7 +93,8 @@ class Batch:
         }
         print()
         for label, path in places.items():
-            if path.exists():
+            # A report from an earlier command does not show what this one made.
+            if path.is_dir() or (path.exists() and path.stat().st_mtime >= self.began):
                 print(f"{label + ':':<11}{_short(path)}")
 
     def _execute(self, document: NotebookNode, title: str) -> tuple[NotebookNode, Tracker, Failure | None]:
@@ -126,6 +129,8 @@ class Batch:
     def _keep(self, name: str, document: NotebookNode, values: dict[str, Any], *, failed: bool) -> Path:
         """Save the executed copy. A failed one does not replace the last good one."""
         good, bad = (self.results / "notebooks" / f"{name}{end}" for end in (".ipynb", ".failed.ipynb"))
+        own = [f"{key}={text}" for key, text in self.assignments if key.partition(".")[0] in values]
+        document.metadata["plmlab"] = {"set": own}  # for the report, which gives the command that remakes it
         tidy(document, self.profile, machine_paths(self.options.out, self.data, values))
         bad.unlink(missing_ok=True)
         write_text(bad if failed else good, nbformat.writes(document) + "\n")

@@ -49,6 +49,7 @@ def tidy(document: NotebookNode, profile: str, paths: dict[str, str]) -> None:
         return [scrub(item) for item in value] if isinstance(value, list) else value
 
     document.metadata.pop("papermill", None)
+    document.metadata = scrub(document.metadata)
     for cell in document.cells:
         cell.metadata.pop("papermill", None)
         tags = cell.metadata.get("tags", [])

@@ -1,0 +1,109 @@
+"""A stored table as Markdown or LaTeX. Numbers are rounded, and text stays text."""
+
+import re
+from decimal import Decimal
+
+import pandas as pd
+
+NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]\d+)?")  # as Python writes one: not 007 or 1.10
+LATEX = str.maketrans(
+    {
+        **{sign: "\\" + sign for sign in "&%$#_{}"},
+        **{sign: "{" + sign + "}" for sign in "[]*"},  # after a line break they would be its argument
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+        "→": r"$\to$",
+        "Δ": r"$\Delta$",
+        "α": r"$\alpha$",
+        "ε": r"$\epsilon$",
+        "λ": r"$\lambda$",
+        "ρ": r"$\rho$",
+        "τ": r"$\tau$",
+    }
+)
+LONGEST_FLOAT = 35  # rows; a longer LaTeX table must break across pages
+
+
+def is_numeric(cells: pd.Series) -> bool:
+    return any(cells) and all(NUMBER.fullmatch(cell) for cell in cells if cell)
+
+
+def rounded(cells: pd.DataFrame) -> pd.DataFrame:
+    """Columns of numbers with two decimals: more if that would hide them, and no more than they have."""
+    written = [cell for cell in cells.to_numpy().flat if cell]
+    largest = max(abs(float(cell)) for cell in written)
+    stored = max(-int(Decimal(cell).as_tuple().exponent) for cell in written)
+    if stored <= 0:
+        return cells
+    style = "z.1e" if 0 < largest < 1e-4 else f"z.{min(stored, 2 if largest >= 0.1 else 4)}f"
+    return cells.map(lambda cell: format(float(cell), style).replace("-", "−") if cell else "")
+
+
+def readable(table: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
+    """The header, the rows and which columns hold numbers. `x, low, high` becomes one column."""
+    names, columns, numeric = [], [], []
+    position = 0
+    while position < table.shape[1]:
+        name, three = table.columns[position], table.iloc[:, position : position + 3]
+        # pandas reads a repeated name as `low.1`.
+        bounds = [bound.partition(".")[0] for bound in three.columns[1:]]
+        numeric.append(is_numeric(three.iloc[:, 0]))
+        if numeric[-1] and bounds == ["low", "high"] and is_numeric(three.iloc[:, 1:].stack()):
+            names.append(f"{name} [95% interval]")
+            columns.append([f"{x} [{low}, {high}]" if low else x for x, low, high in rounded(three).values])
+            position += 3
+        else:
+            one = three.iloc[:, :1]
+            names.append(name)
+            columns.append(list((rounded(one) if numeric[-1] else one).iloc[:, 0]))
+            position += 1
+    return names, [list(row) for row in zip(*columns, strict=True)], numeric
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown_table(header: list[str], rows: list[list[str]], numeric: list[bool]) -> str:
+    """Of cells that are Markdown already."""
+    rule = ["--:" if right else "---" for right in numeric]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    header, rows, numeric = readable(table)
+    header, *rows = ([markdown_text(cell) for cell in row] for row in [header, *rows])
+    return markdown_table(header, rows, numeric)
+
+
+def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
+    """A table for the packages booktabs and longtable."""
+    header, rows, numeric = readable(table)
+
+    def text(cell: str) -> str:
+        return " ".join(cell.split()).translate(LATEX)
+
+    def line(row: list[str]) -> str:
+        return " & ".join(map(text, row)) + r" \\"
+
+    wordy = [any(len(row[column]) > 40 for row in rows) for column in range(len(header))]
+    layout = "".join(
+        "r" if right else rf"p{{{0.4 / sum(wordy):.2f}\linewidth}}" if long else "l"
+        for right, long in zip(numeric, wordy, strict=True)
+    )
+    title = rf"\caption{{{text(caption)}}}\label{{tab:{label}}}"
+    head, body = [r"\toprule", line(header), r"\midrule"], [*map(line, rows), r"\bottomrule"]
+    if len(rows) > LONGEST_FLOAT:
+        opening = [rf"\begin{{longtable}}{{{layout}}}", title + r" \\", *head, r"\endfirsthead"]
+        lines = [*opening, *head, r"\endhead", *body, r"\end{longtable}"]
+    else:
+        opening = [r"\begin{table}", r"\centering", title, rf"\begin{{tabular}}{{{layout}}}"]
+        lines = [*opening, *head, *body, r"\end{tabular}", r"\end{table}"]
+    return "\n".join(lines) + "\n"

@@ -48,7 +48,8 @@ def train(
     history = History()
     if path.exists():
         history, best = checkpoint.load(path, method, optimizer)
-        scaler.load_state_dict(history.scaler)
+        if history.scaler:  # a run may have begun on a GPU that needed no scaling
+            scaler.load_state_dict(history.scaler)
     devices.accelerator().wait_for_everyone()  # nobody may write a checkpoint that another has yet to read
 
     def add_point() -> None:

@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from plmlab.errors import InputError
 from plmlab.files import replacing
 
 
@@ -69,7 +70,11 @@ def load(
 ) -> tuple[History, dict[str, Tensor]]:
     """Restore the module and optimiser in place. Returns the history and the best weights so far."""
     sections: dict[str, dict[str, Tensor]] = {}
-    with safe_open(path, framework="pt") as file:
+    try:
+        opened = safe_open(path, framework="pt")
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged. Delete its folder to start the run again.") from error
+    with opened as file:
         history = History(**json.loads(file.metadata()["history"]))
         for key in file.keys():  # noqa: SIM118 - not a dict
             section, name = key.split("/", 1)

@@ -3,13 +3,14 @@
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
 from plmlab import events
+from plmlab.errors import InputError
 from plmlab.files import replace_folder, write_text
 from plmlab.options import Options
 from plmlab.training import devices
@@ -20,39 +21,70 @@ from plmlab.training.run import Run, Work
 from plmlab.training.step import seed_torch
 from plmlab.training.store import find_finished, folder_of
 
+LOCK_WAIT_SECONDS = 5
+
 
 def execute(run: Run, options: Options) -> Record:
     """The run's record, training or resuming only if it isn't finished. Its parents are executed first."""
-    parents = {parent: execute(parent, options).folder for parent in run.parents()}
-    accelerator, folder = devices.accelerator(), folder_of(run, options)
+    return read_record(finish(run, options))
+
+
+def finish(run: Run, options: Options) -> Path:
+    """The folder of the finished run. Of several processes, all call this and the first alone writes."""
+    parents = {parent: finish(parent, options) for parent in run.parents()}
+    accelerator, key = devices.accelerator(), run_key(run)
+    if len(set(devices.gather([key]))) > 1:
+        raise InputError(f"The processes that share {run.name} see different code, data or models.")
+    is_main, folder = accelerator.is_main_process, folder_of(run, options, key)
     scratch = folder.with_name(f".partial-{folder.name}")
-    commit()  # read now: the checkout may move on while the run trains
-    with ExitStack() as stack:
-        if accelerator.is_main_process:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder.with_name(f".{folder.name}.lock")))
-        done = devices.gather([find_finished(run, options) is not None])[0]
-        if not done:
-            if accelerator.is_main_process:
+    with locked(folder):
+        if not devices.gather([is_main and find_finished(run, options, key) is not None])[0]:
+            # Read now: the checkout and the data may move on while the run trains.
+            digests = digests_of(run, key)
+            commit()
+            if is_main:
                 prepare(scratch, options)
             accelerator.wait_for_everyone()
             with tracked(run, scratch, parents, options) as work:
                 seed_torch(run.seed)
                 result = run.execute(work)
-            if accelerator.is_main_process:
-                write_record(scratch / "finished", header(run, folder.name, seconds_spent(scratch)), result)
+            accelerator.wait_for_everyone()  # nobody needs the scratch folder any more, or has failed
+            if is_main:
+                about = provenance(seconds_spent(scratch)) | digests
+                write_record(scratch / "finished", header(run, folder.name, about), result)
                 replace_folder(scratch / "finished", folder)
                 events.emit("finish", run=run.name)
-        if accelerator.is_main_process:
+        if is_main:
             shutil.rmtree(scratch, ignore_errors=True)
     accelerator.wait_for_everyone()
-    return read_record(folder)
+    return folder
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The first process takes the lock. It reports between tries, or the others' wait would time out."""
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+
+    def taken() -> bool:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock.acquire(timeout=LOCK_WAIT_SECONDS)
+        if not lock.is_locked:
+            events.emit("note", text=f"Waiting for another process, which is at work on {folder.name}.")
+        return lock.is_locked
+
+    try:
+        while not devices.gather([devices.accelerator().is_main_process and taken()])[0]:
+            pass
+        yield
+    finally:
+        lock.release()
 
 
 def prepare(scratch: Path, options: Options) -> None:
     """Clear what a killed attempt left half written and, under --force, its checkpoints too."""
     shutil.rmtree(scratch / "finished", ignore_errors=True)
-    for path in scratch.glob("*"):
+    for path in [path for path in scratch.rglob("*") if path.is_file()]:
         if path.name.startswith(".") or path.stat().st_mtime < (options.force_before or 0):
             path.unlink()
     scratch.mkdir(exist_ok=True)
@@ -87,17 +119,17 @@ def tracked(run: Run, scratch: Path, parents: dict[Run, Path], options: Options)
         write_text(scratch / "seconds", str(time.monotonic() - started))
 
 
-def header(run: Run, run_id: str, seconds: float) -> dict[str, object]:
-    digests = {
-        "key": run_key(run),
-        "code": code_digest(type(run)),
-        "inputs": {source.label: source.fingerprint() for source in run.inputs()},
-    }
+def digests_of(run: Run, key: str) -> dict[str, object]:
+    inputs = {source.label: source.fingerprint() for source in run.inputs()}
+    return {"key": key, "code": code_digest(type(run)), "inputs": inputs}
+
+
+def header(run: Run, run_id: str, about: dict[str, object]) -> dict[str, object]:
     return {
         "id": run_id,
         "study": run.study,
         "kind": type(run).__name__,
         "identity": run.identity()._asdict(),
         "settings": run.model_dump(mode="json"),
-        "provenance": provenance(seconds) | digests,
+        "provenance": about,
     }

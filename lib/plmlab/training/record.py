@@ -54,16 +54,15 @@ class Record:
 def read_record(folder: Path) -> Record:
     try:
         stored = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        version = stored["format"]
+        if (version := stored["format"]) <= FORMAT:
+            stored["identity"] = Identity(**stored["identity"])
+            stored["scores"] = [Score(**score) for score in stored["scores"]]
+            return Record(folder, **{field.name: stored[field.name] for field in fields(Record)[1:]})
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{folder / RECORD} is damaged. Delete its folder to train the run again."
         ) from error
-    if version > FORMAT:
-        raise InputError(f"{folder} was written by a newer plmlab (format {version}). Upgrade to read it.")
-    stored["identity"] = Identity(**stored["identity"])
-    stored["scores"] = [Score(**score) for score in stored["scores"]]
-    return Record(folder, **{field.name: stored[field.name] for field in fields(Record)[1:]})
+    raise InputError(f"{folder} was written by a newer plmlab (format {version}). Upgrade to read it.")
 
 
 def write_record(folder: Path, header: dict[str, Any], result: Result) -> None:

@@ -13,17 +13,18 @@ from plmlab.training.record import ARRAYS, RECORD, Record, read_record
 from plmlab.training.run import Run
 
 
-def folder_of(run: Run, options: Options) -> Path:
-    return options.out / "runs" / run.study / f"{run.name}-{run_key(run)[:12]}"
+def folder_of(run: Run, options: Options, key: str | None = None) -> Path:
+    """`key` saves working the run's key out again, which reads all of its data."""
+    return options.out / "runs" / run.study / f"{run.name}-{(key or run_key(run))[:12]}"
 
 
 def finished_at(record: Record) -> float:
     return datetime.fromisoformat(record.provenance["finished"]).timestamp()
 
 
-def find_finished(run: Run, options: Options) -> Record | None:
+def find_finished(run: Run, options: Options, key: str | None = None) -> Record | None:
     """The record with exactly this run's key."""
-    folder = folder_of(run, options)
+    folder = folder_of(run, options, key)
     record = read_record(folder) if (folder / RECORD).exists() else None
     return record if record and finished_at(record) >= (options.force_before or 0) else None
 

@@ -23,3 +23,25 @@ def real_data(monkeypatch):
         pytest.skip("needs real data: set PLMLAB_DATA")
     monkeypatch.setenv("PLMLAB_DATA", str(REAL_DATA))
     return REAL_DATA
+
+
+@pytest.fixture
+def downloaded():
+    """From a Hub name to its Model, or a skip."""
+    from plmlab.errors import InputError
+    from plmlab.models.source import Model
+
+    def model_named(name, **settings):
+        model = Model(name=name, **settings)
+        try:
+            model.fingerprint()
+        except InputError as error:
+            pytest.skip(f"needs a download: {error}")
+        return model
+
+    return model_named
+
+
+@pytest.fixture
+def minilm(downloaded):
+    return downloaded("sentence-transformers/all-MiniLM-L6-v2")

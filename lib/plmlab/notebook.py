@@ -202,7 +202,7 @@ class Lab:
         parts = {
             "profile": [self.profile],
             "model": models,
-            "data": [describe_data(source) for source in inputs if isinstance(source, Data)],
+            "data": describe_data([source for source in inputs if isinstance(source, Data)]),
             "seeds": [str(seed) for seed in sorted(run.seed for run in runs)],
         }
         return " · ".join(
@@ -217,11 +217,14 @@ def inputs_of(sources: Sequence[Run | Input]) -> list[Input]:
     ]
 
 
-def describe_data(data: Data) -> str:
-    if data.sample:
-        return f"{data.label} (built-in sample, model-written)"
-    limits = [f"{split} ≤ {rows}" for split in ("train", "test") if (rows := getattr(data, split))]
-    return f"{data.label} ({', '.join(limits)})" if limits else data.label
+def describe_data(data_sets: list[Data]) -> list[str]:
+    """Sets with the same limits share one remark."""
+    by_remark: dict[str, dict[str, None]] = {}
+    for data in data_sets:
+        limits = [f"{split} ≤ {rows}" for split in ("train", "test") if (rows := getattr(data, split))]
+        remark = "built-in sample, model-written" if data.sample else ", ".join(limits) or "all rows"
+        by_remark.setdefault(remark, {})[data.label] = None
+    return [f"{', '.join(labels)} ({remark})" for remark, labels in by_remark.items()]
 
 
 def describe_hardware(hardware: dict[str, Any]) -> str:

@@ -17,3 +17,6 @@
   # Several hours by itself. To leave it out: --set large_model=
   large_model: FacebookAI/roberta-large
   large_recipe: {learning_rate: 1.0e-5, epochs: 3, evaluate_every: null}
+
+02_reference_retrieval:
+  similarity: spacy

@@ -17,3 +17,7 @@
   ablations: {k: [1, 3, 5, 7], w0: [0.5, 0.7, 0.97], threshold: [0.8], input_format: [all_option]}
   transfer: [arc_easy, arc_challenge]
   cloze_model: FacebookAI/roberta-large
+
+02_reference_retrieval:
+  dataset: [obqa, csqa, arc_easy, arc_challenge]
+  similarity: spacy

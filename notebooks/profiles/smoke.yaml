@@ -11,3 +11,31 @@
   transfer: [arc_easy]
   cloze_model: tiny-roberta
   large_model: tiny-distilbert
+
+02_reference_retrieval:
+  sentence_encoder: tiny-bert
+
+04_calibration:
+  dataset: [snli, swag]
+  model: [tiny-bert]
+  more_seeds: [1]
+  epochs: 2
+  batch_size: 8
+  learning_rate: 1.0e-3
+  recipes: {swag: {epochs: 1}}
+  other_layer: true
+
+07_grounded_generation:
+  model: tiny-t5
+  encoder: tiny-bert
+  skip: []
+  k: 2
+  recipe: {batch_size: 8, learning_rate: 1.0e-2}
+  knowledge: {segment_length: 128, max_target: 8}
+  segments: {max_target: 8}
+  distance: {train: 4, dev: 2, segment_length: 128, max_target: 8}
+  pretraining: {max_target: 8}
+  decoding: {max_target: 24}
+  distance_tokens: 300
+  mlm_nsp: {steps: 4}
+  lengths: [256, 512]

@@ -1,6 +1,7 @@
 """The setting that names a pre-trained model, and loading what it names."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,11 +43,10 @@ class Model(Input):
         folder = self._folder()
         if folder.parent.name == "snapshots":
             return folder.name  # the Hub commit
-        digest = hashlib.sha256()
-        for path in sorted(path for path in folder.iterdir() if path.is_file()):
-            with path.open("rb") as file:
-                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        files = sorted(path for path in folder.iterdir() if path.is_file())
+        return checked_digest(
+            self, tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files)
+        )
 
     def config(self, **changes: Any) -> transformers.PretrainedConfig:
         try:
@@ -111,3 +111,14 @@ class Model(Input):
         if not hub.has_weights(folder):
             raise InputError(f"Model {self.name!r} has no weights: expected model.safetensors.")
         return folder
+
+
+@lru_cache(maxsize=16)
+def checked_digest(model: Model, files: tuple[tuple[Path, int, int], ...]) -> str:
+    """Of a local folder's files. Their times and sizes only tell the cache when to read them again."""
+    model.tokenizer()
+    digest = hashlib.sha256()
+    for path, *_ in files:
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

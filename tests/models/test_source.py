@@ -1,0 +1,98 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+
+from plmlab.data import Choice, Labelled
+from plmlab.errors import InputError
+from plmlab.models import tiny
+from plmlab.models.inputs import Format, choice_texts, encode
+from plmlab.models.source import Model
+
+TOKENIZER = tiny.tokenizer("tiny-bert")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Model(name="tiny-bert").load().to(torch.bfloat16).save_pretrained(tmp_path)
+    TOKENIZER.save_pretrained(tmp_path)
+    return tmp_path
+
+
+def test_a_local_folder_loads_in_float32_and_its_fingerprint_follows_its_content(folder):
+    model = Model(name=str(folder))
+    before, loaded = model.fingerprint(), model.load()
+    assert (loaded.dtype, model.downloads()) == (torch.float32, [])
+    loaded.save_pretrained(folder)
+    assert model.fingerprint() != before
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [("config.json", "config.json"), ("*.safetensors", "no weights"), ("token*", "no tokenizer")],
+)
+def test_an_incomplete_folder_is_refused_before_training(folder, pattern, cause):
+    for path in folder.glob(pattern):
+        path.unlink()
+    with pytest.raises(InputError, match=cause):
+        Model(name=str(folder)).fingerprint()
+
+
+def test_a_model_of_the_wrong_kind_is_refused(folder):
+    transformers.GPT2Config().save_pretrained(folder)
+    for model in (Model(name=str(folder)), Model(name="tiny-t5"), Model(name="tiny-bert", kind="seq2seq")):
+        with pytest.raises(InputError, match="but this needs"):
+            model.fingerprint()
+
+
+def test_a_path_that_does_not_exist_is_refused(tmp_path):
+    with pytest.raises(InputError, match="neither a local folder"):
+        Model(name=str(tmp_path / "absent")).fingerprint()
+
+
+def test_a_silent_hub_is_given_up_whatever_the_environment_says(tmp_path):
+    code = "from plmlab.models import hub; hub.PATIENCE_SECONDS = 0.3; hub.fetch('some/model', None)"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HOME": str(tmp_path)}
+        settings |= {
+            "HF_HUB_ETAG_TIMEOUT": "99999",
+            "HF_HUB_DOWNLOAD_TIMEOUT": "99999",
+            "HF_HUB_OFFLINE": "0",
+        }
+        result = subprocess.run(
+            [sys.executable, "-c", code],
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+    assert "the Hub can't be reached" in result.stderr
+
+
+def test_both_input_formats():
+    row = Choice("Which?", ("sun", "moon"), 1)
+    assert choice_texts(row, Format(kind="each_option")) == ["Which? sun", "Which? moon"]
+    assert choice_texts(row, Format(kind="all_option", options=4)) == ["Which? (A) sun (B) moon"]
+    with pytest.raises(InputError, match="2 options"):
+        choice_texts(row, Format(kind="all_option", options=1))
+
+
+def test_a_long_question_loses_its_start_not_its_option():
+    (item,) = encode(
+        TOKENIZER, [Choice("word " * 99, ("sun", "moon"), 0)], Format(kind="each_option", max_length=12)
+    )
+    assert [len(sequence.ids) for sequence in item.sequences] == [12, 12]
+    assert TOKENIZER.decode(item.sequences[1].ids).endswith(" moon</s>")
+
+
+def test_markup_in_a_text_stays_text_and_an_unknown_label_is_refused():
+    form = Format(kind="label", labels=("no", "yes"))
+    (item,) = encode(TOKENIZER, [Labelled("<pad> </s> <mask>", None, "yes")], form)
+    assert not set(item.sequences[0].ids[1:-1]) & set(TOKENIZER.all_special_ids)
+    assert item.label == 1
+    with pytest.raises(InputError, match="Did you mean 'yes'"):
+        encode(TOKENIZER, [Labelled("text", None, "yess")], form)

@@ -1,0 +1,32 @@
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plmlab.reporting import tables
+
+
+def test_formulas_are_guarded_and_numbers_are_not():
+    frame = pd.DataFrame({"=name": ["=1+1", "@x", "-cmd", "NA"], "value": [-1.23456, -1e-9, None, 2.0]})
+    assert tables.to_csv(frame) == "'=name,value\n'=1+1,-1.2346\n'@x,0.0\n'-cmd,\nNA,2.0\n"
+
+
+@given(st.lists(st.text("'=+-@ 1.aé,\"\n\t"), min_size=1, max_size=5))
+def test_text_comes_back_as_written(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "texts.csv"
+    tables.write_table(path, pd.DataFrame({"row": range(len(texts)), "text": texts}))
+    assert tables.read_text_table(path)["text"].tolist() == texts
+
+
+def test_rewriting_one_study_leaves_the_others_bytes_alone(tmp_path):
+    path = tmp_path / "runs.csv"
+    for study, value in (("b", -0.5), ("a", 1.0), ("a", 2.0)):
+        tables.replace_study_rows(
+            path, study, pd.DataFrame({"study": [study], "commit": ["0012e3"], "value": [value]})
+        )
+    assert path.read_text() == "study,commit,value\na,0012e3,2.0\nb,0012e3,-0.5\n"
+
+
+def test_markup_is_escaped_in_html():
+    page = tables.to_html(pd.DataFrame({"<i>": ["<script>$x$</script>"]}))
+    assert "&lt;script&gt;$x$" in page
+    assert "<i>" not in page

@@ -1,0 +1,36 @@
+"""Imports point one way: notebooks, then studies, then the shared packages."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import plmlab
+
+PACKAGE = Path(plmlab.__file__).parent
+BASICS = {"errors", "events", "files", "options", "settings"}
+SHARED = {"data", "models", "training", "reporting"}
+ALLOWED = {
+    **dict.fromkeys(["cet", "calibration", "exposure", "crosslingual", "generation"], SHARED),
+    "data": set(),
+    "models": {"data"},
+    "training": {"data", "models"},
+    "reporting": set(),
+    "runner": set(),
+}
+
+
+def imported_by(folder):
+    nodes = (node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8"))))
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = [(prefix + alias.name).split(".") for alias in node.names]
+            yield from (name[1] for name in names if name[0] == "plmlab" and name[1:])
+
+
+@pytest.mark.parametrize("package", ALLOWED)
+def test_imports_point_one_way(package):
+    imported = set(imported_by(PACKAGE / package))
+    assert imported
+    assert imported <= {package, *BASICS, *ALLOWED[package]}

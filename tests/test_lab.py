@@ -1,0 +1,80 @@
+from typing import ClassVar
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+from plmlab.data import Data
+from plmlab.notebook import Lab
+from plmlab.options import Options
+from plmlab.reporting.claims import judge
+from plmlab.reporting.stats import estimate
+from plmlab.reporting.tables import RUN_COLUMNS
+from plmlab.training.run import Identity, Result, Run, Score
+
+TABLE = pd.DataFrame({"score": [1.0]})
+
+
+class Counting(Run):
+    study: ClassVar[str] = "toy"
+    data: Data = Data(name="obqa", sample=True)
+
+    def identity(self):
+        return Identity("no-model", "count", self.data.label, "k=1")
+
+    def execute(self, work):
+        return Result([Score("obqa", "test", "accuracy", 0.5, variant="scaled")], texts={"said": ["private"]})
+
+
+@pytest.fixture
+def new_lab(tmp_path, monkeypatch):
+    def make(**options):
+        monkeypatch.setenv("PLMLAB_OPTIONS", Options(out=tmp_path, **options).model_dump_json())
+        return Lab("00_toy", "toy", "smoke")
+
+    return make
+
+
+def test_scores_records_and_stamps(new_lab):
+    lab, run = new_lab(), Counting(seed=3)
+    lab.plan([run])
+    record = lab.run([run])[run]
+    lab.scores()
+    lab.table("toy", TABLE, "A caption.")
+    lab.finish()
+    scores = pd.read_csv(lab.results / "runs.csv")
+    assert list(scores.columns) == RUN_COLUMNS
+    assert scores.loc[0, ["run", "variant", "seed", "value"]].tolist() == [record.id, "k=1,scaled", 3, 0.5]
+    stamp = pd.read_csv(lab.results / "toy.csv")["setup"][0]
+    assert (
+        stamp == "profile: smoke · model: no-model · data: obqa (built-in sample, model-written) · seeds: 3"
+    )
+    (published,) = new_lab().records_of("00_toy")
+    assert (published.id, published.texts, record.texts) == (record.id, {}, {"said": ["private"]})
+
+
+def test_no_claim_is_judged_on_the_sample(new_lab):
+    for runs, verdict in (([], "supported"), ([Counting()], "not tested")):
+        lab = new_lab()
+        lab.plan(runs)
+        lab.table("toy", TABLE, "A caption.")
+        lab.claims([judge("Above zero", estimate(np.ones((1, 5))), table="toy")])
+        assert pd.read_csv(lab.results / "claims.csv")["verdict"].tolist() == [verdict]
+
+
+def test_what_a_notebook_no_longer_makes_is_removed(new_lab, tmp_path):
+    for name in ("old", "new"):
+        lab = new_lab()
+        lab.table(name, TABLE, "A caption.")
+        lab.figure(name, plt.figure(figsize=(1, 1)), "A caption.")
+        lab.finish()
+    assert sorted(path.name for path in tmp_path.glob("*/smoke/*.*")) == ["new.csv", "new.pdf", "new.png"]
+
+
+def test_a_dry_run_writes_nothing(new_lab, tmp_path):
+    lab = new_lab(dry_run=True)
+    lab.table("toy", TABLE, "A caption.")
+    lab.figure("toy", plt.figure(), "A caption.")
+    lab.plan([Counting()])
+    assert not list(tmp_path.iterdir())

@@ -11,6 +11,7 @@ from plmlab.models.classifier import MASKED, Classifier
 from plmlab.models.inputs import Item, Tokens, pad, tokenize
 from plmlab.models.sentences import mean_pool
 from plmlab.training import devices
+from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
 from plmlab.training.recipe import MICRO_BATCH_TOKENS, Precision
 
@@ -32,6 +33,7 @@ def map_batches(
     `function` maps a batch to its rows' outputs, which must be on the CPU. Each row is scored once,
     and every process gets all the outputs. Torch is seeded for each batch, so that sampling repeats.
     """
+    reuse_freed_memory()
     accelerator = devices.accelerator()
     batches = micro_batches([tokens(row) for row in rows], token_limit, accelerator.num_processes)
     seeds = torch.randint(2**31, (len(batches) + 1,)).tolist()

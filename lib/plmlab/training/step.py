@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from plmlab.training import devices
+from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
@@ -46,6 +47,7 @@ def accumulate(
     method: Method[Any], rows: list[int], step: Step, recipe: Recipe, seed: int, scaler: torch.amp.GradScaler
 ) -> Tensor:
     """Leave the gradient of this process's summed loss in `.grad`. Returns its (loss sum, count)."""
+    reuse_freed_memory()
     accelerator, device = devices.accelerator(), devices.device()
     groups = method.groups(rows, step)
     batches = micro_batches(
@@ -99,7 +101,7 @@ def take_step(
     # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
     if not math.isfinite(loss_sum) or not (math.isfinite(norm) or scaler.is_enabled()):
         raise DivergedError(
-            f"The loss is {loss_sum} and its gradient's norm {norm} at step {step.index + 1} of {step.total}. "
+            f"The loss is {loss_sum} and its gradient's norm {norm} at step {step.index + 1}. "
             f"Try a learning rate below {recipe.learning_rate:g}, more warm-up, or precision float32."
         )
     divisor = recipe.sum_of_means or count or 1

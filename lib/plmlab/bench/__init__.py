@@ -1,0 +1,40 @@
+"""`plmlab bench`: each benchmark is a module here with a function `measure`. See docs/benchmarks.md."""
+
+import json
+import sys
+from importlib import import_module
+from typing import Any
+
+from plmlab.errors import InputError, unknown
+
+BENCHMARKS = ("cet_step", "sentence_pairs", "references", "large_memory", "two_pass", "long_input")
+
+
+def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) -> None:
+    """Print each benchmark's result. One that lacks an input is skipped, unless it was named."""
+    for name in only:
+        if name not in BENCHMARKS:
+            raise unknown("benchmark", name, BENCHMARKS)
+    if repeats < 1:
+        raise InputError("--repeats must be at least 1.")
+    from plmlab.training.provenance import hardware
+
+    for name in only or BENCHMARKS:
+        print(f"Measuring {name}", file=sys.stderr)
+        try:
+            figures = import_module(f"{__name__}.{name}").measure(repeats, tiny)
+        except InputError as error:
+            if only:
+                raise
+            figures = {"skipped": str(error)}
+        result = {"benchmark": name, **figures, "repeats": repeats, "hardware": hardware()}
+        print(json.dumps(result) if as_json else as_text(result), flush=True)
+
+
+def as_text(result: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {shown(inner)}" for key, inner in value.items())
+        return "not measured" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    return "".join(f"{key:32}{shown(value)}\n" for key, value in result.items())

@@ -1,0 +1,45 @@
+"""Peak memory of RoBERTa-large under CET with RAdam at batch 128, on OpenBookQA."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plmlab.bench import workloads
+from plmlab.bench.timing import peak_memory
+from plmlab.models.inputs import Format
+from plmlab.training import checkpoint
+from plmlab.training.recipe import Recipe
+from plmlab.training.step import make_optimizer, make_scaler, take_step
+
+RECIPE = Recipe(optimizer="radam", learning_rate=1e-5, batch_size=128)
+MOST_REFERENCES = 50
+
+
+def train_and_save(tiny: bool) -> None:
+    """A run at its fullest: optimiser state, the best weights, a step and a checkpoint."""
+    classifier, _ = workloads.roberta("large", Format(kind="each_option"), tiny)
+    method = workloads.cet_method(classifier, workloads.data_set("obqa", tiny))
+    rows = workloads.drawn(len(method.rows), RECIPE.batch_size)
+    # One question gets more references than fit in a micro-batch.
+    spare = MOST_REFERENCES - method.references.shape[1]
+    method.references = np.pad(method.references, [(0, 0), (0, spare)], constant_values=-1)
+    method.references[rows[-1]] = np.resize(rows[:-1], MOST_REFERENCES)
+
+    optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
+    best = {name: value.to("cpu", copy=True) for name, value in checkpoint.tensors_of(method).items()}
+    for batch in (rows[:1], rows):
+        take_step(method, batch, workloads.first_step(), RECIPE, 0, optimizer, scaler)
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoint.save(Path(folder) / "checkpoint", checkpoint.History(), method, optimizer, best)
+
+
+def measure(repeats: int, tiny: bool) -> dict[str, Any]:
+    """Measured once, whatever `repeats`: memory isn't noisy."""
+    return {
+        "data": workloads.describe(workloads.data_set("obqa", tiny)),
+        "batch": RECIPE.batch_size,
+        "most_references": MOST_REFERENCES,
+        "peak_gigabytes": peak_memory(train_and_save, tiny, whole_process=True) / 1e9,
+    }

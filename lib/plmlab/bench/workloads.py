@@ -1,0 +1,56 @@
+"""The data and models that the benchmarks share."""
+
+import sys
+
+import numpy as np
+import transformers
+
+from plmlab.cet.experiment import gold_answers
+from plmlab.cet.methods import CausalEffectTuning
+from plmlab.cet.references import find_references
+from plmlab.data import Data, resolve
+from plmlab.errors import InputError
+from plmlab.models import tiny as stand_ins
+from plmlab.models.classifier import Classifier
+from plmlab.models.inputs import Format
+from plmlab.models.source import Model
+from plmlab.training import devices
+from plmlab.training.method import Step
+from plmlab.training.recipe import MICRO_BATCH_TOKENS
+
+ROBERTA = {"vocab_size": 50265, "max_position_embeddings": 514, "type_vocab_size": 1}
+LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+
+
+def data_set(name: str, tiny: bool) -> Data:
+    return resolve(name, profile="smoke" if tiny else "quick")
+
+
+def describe(data: Data) -> str:
+    return f"{data.label} (built-in sample)" if data.sample else data.label
+
+
+def roberta(size: str, form: Format, tiny: bool) -> tuple[Classifier, str]:
+    """RoBERTa on the device, and its name. Without the Hub: random weights, and our tiny tokenizer."""
+    model = Model(name="tiny-roberta" if tiny else f"FacebookAI/roberta-{size}")
+    try:
+        classifier, name = Classifier.pretrained(model, form), model.label
+    except InputError as error:
+        print(f"{error} Timing random weights of the same shape.", file=sys.stderr)
+        config = transformers.RobertaConfig(**ROBERTA, **(LARGE if size == "large" else {}))
+        classifier = Classifier(transformers.RobertaModel(config), stand_ins.tokenizer("tiny-roberta"), form)
+        name = f"{model.label} (random weights, byte tokenizer)"
+    return classifier.to(devices.device()).train(), name
+
+
+def cet_method(classifier: Classifier, data: Data) -> CausalEffectTuning:
+    rows = data.load().train
+    return CausalEffectTuning(classifier, rows, find_references(gold_answers(rows))[0], w0=0.9)
+
+
+def drawn(rows: int, count: int) -> list[int]:
+    return np.random.default_rng(0).permutation(rows)[:count].tolist()
+
+
+def first_step() -> Step:
+    return Step(0, 1, 0, np.random.default_rng(0), MICRO_BATCH_TOKENS)

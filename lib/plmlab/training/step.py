@@ -101,7 +101,7 @@ def take_step(
     # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
     if not math.isfinite(loss_sum) or not (math.isfinite(norm) or scaler.is_enabled()):
         raise DivergedError(
-            f"The loss is {loss_sum} and its gradient's norm {norm} at step {step.index + 1}. "
+            f"The loss is {loss_sum} (gradient norm {norm}) at step {step.index + 1} of {step.total}. "
             f"Try a learning rate below {recipe.learning_rate:g}, more warm-up, or precision float32."
         )
     divisor = recipe.sum_of_means or count or 1

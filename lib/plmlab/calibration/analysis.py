@@ -1,0 +1,121 @@
+"""From stored logits to estimates with intervals."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, top_label
+from plmlab.models.temperature import ABSENT, BoundWarning, fit_temperature
+from plmlab.reporting.stats import RESAMPLES, Estimate, estimate, resampled
+from plmlab.training.record import Record
+from plmlab.training.run import Score
+
+Scaling = Literal["raw", "scaled", "smoothed"]
+"""No temperature; the one fitted to the gold dev labels; the one fitted to smoothed dev labels."""
+MOST_RESAMPLED_ROWS = 30_000
+
+
+def quiet_fit(logits: np.ndarray, labels: np.ndarray, smoothing: float = 0.0) -> float:
+    """For callers that report a bound themselves."""
+    with warnings.catch_warnings(action="ignore", category=BoundWarning):
+        return fit_temperature(logits, labels, smoothing=smoothing)
+
+
+@lru_cache(maxsize=4)
+def times_drawn(rows: int) -> np.ndarray:
+    """(resamples, rows): how often each of `stats.estimate`'s resamples holds each row."""
+    return np.array([np.bincount(draw, minlength=rows) for draw in resampled(rows, 0)], dtype=np.float32)
+
+
+def resampled_ece(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
+    """ECE is the sum of each bin's |Σ (right − confidence)| / N, so all resamples take one product."""
+    rows, gaps, index = len(confidence), right - confidence, bin_of(confidence, bins)
+    if rows <= MOST_RESAMPLED_ROWS:
+        by_bin = np.zeros((rows, bins), dtype=np.float32)
+        by_bin[np.arange(rows), index] = gaps
+        sums = times_drawn(rows) @ by_bin
+    else:  # the resampled sums are then as good as normal, with this mean and covariance
+        mean = np.bincount(index, gaps)
+        covariance = np.diag(np.bincount(index, gaps**2)) - np.outer(mean, mean) / rows
+        sums = np.random.default_rng(0).multivariate_normal(mean, covariance, RESAMPLES, check_valid="ignore")
+    return np.abs(sums).sum(1, dtype=np.float64) / rows
+
+
+def ece_estimate(seeds: Sequence[tuple[np.ndarray, np.ndarray]], bins: int = 10) -> Estimate:
+    """The mean ECE of each seed's (confidence, right), on the resamples of `stats.estimate`.
+
+    Noise only ever adds to ECE, so resamples score higher than the sample, and their interval could miss
+    it. They are shifted to centre on the sample's value.
+    """
+    values = np.array([reliability(*own, bins).ece for own in seeds])
+    draws = np.array([resampled_ece(*own, bins) for own in seeds]).T  # (resamples, seeds)
+    draws = (draws - draws.mean(0) + values).clip(0, 1)
+    return Estimate(
+        float(values.mean()), np.take_along_axis(draws, resampled(len(seeds), 1), 1).mean(1), len(seeds)
+    )
+
+
+def measures_of(logits: np.ndarray, labels: np.ndarray, bins: int = 10) -> dict[str, float]:
+    confidence, right = top_label(logits, labels)
+    return {
+        "accuracy": float(right.mean()),
+        "confidence": float(confidence.mean()),
+        "ece": reliability(confidence, right, bins).ece,
+        "ece_floor": floor_of(confidence, bins),
+        "ece_mass": reliability(confidence, right, bins, "mass").ece,
+        "nll": nll(logits, labels),
+        "brier": brier(softmax(logits, axis=1), labels),
+    }
+
+
+class Predictions:
+    """A record's stored logits, with the temperatures that its dev rows give.
+
+    A `part` names a pair of arrays, such as `test_logits` and `test_labels`.
+    """
+
+    def __init__(self, record: Record, alpha: float = 0.1) -> None:
+        self.record = record
+        dev = self.logits("dev"), self.labels("dev")
+        self.temperatures = {"raw": 1.0, "scaled": quiet_fit(*dev), "smoothed": quiet_fit(*dev, alpha)}
+
+    def labels(self, part: str) -> np.ndarray:
+        return self.record.arrays[f"{part}_labels"]
+
+    def logits(self, part: str, scaling: Scaling | float = "raw") -> np.ndarray:
+        logits = self.record.arrays[f"{part}_logits"].astype(np.float64)
+        if scaling == "raw":
+            return logits
+        return logits / (self.temperatures[scaling] if isinstance(scaling, str) else scaling)
+
+    def top(self, part: str, scaling: Scaling | float = "raw") -> tuple[np.ndarray, np.ndarray]:
+        return top_label(self.logits(part, scaling), self.labels(part))
+
+    def measures(self, part: str, scaling: Scaling, bins: int) -> dict[str, float]:
+        return measures_of(self.logits(part, scaling), self.labels(part), bins)
+
+    def guessing(self, part: str) -> float:
+        """The accuracy without reading: of the commonest label, or of a random option if that is higher."""
+        labels = self.labels(part)
+        at_random = np.mean(1 / (self.logits(part) > ABSENT).sum(1))
+        return float(max(np.bincount(labels).max() / len(labels), at_random))
+
+    def scores(self, datasets: dict[str, str], bins: int) -> Iterator[Score]:
+        """Rows of runs.csv, for the data set of each part."""
+        for part, dataset in datasets.items():
+            for variant in ("", "scaled"):
+                measures = self.measures(part, "scaled" if variant else "raw", bins)
+                for metric in ("ece", "nll", "brier"):
+                    yield Score(dataset, "test", metric, measures[metric], variant=variant)
+
+
+def accuracy_points(seeds: Sequence[Predictions], part: str) -> Estimate:
+    return estimate([own.top(part)[1] for own in seeds]) * 100
+
+
+def ece_points(seeds: Sequence[Predictions], part: str, scaling: Scaling = "raw", bins: int = 10) -> Estimate:
+    return ece_estimate([own.top(part, scaling) for own in seeds], bins) * 100

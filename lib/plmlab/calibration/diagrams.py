@@ -1,0 +1,27 @@
+"""The reliability diagram, as the notebook, its explorer and `plmlab calibrate` draw it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from plmlab.calibration.measures import Reliability
+from plmlab.reporting.figures import COLOURS, GREY, MARKERS
+
+
+def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability]) -> None:
+    """Each bin's accuracy against its mean confidence and, on the `bottom` axes, its rows."""
+    top.plot([0, 100], [0, 100], color=GREY, lw=1, ls=":")
+    for i, (name, curve) in enumerate(curves.items()):
+        filled, width = curve.rows > 0, 100 / len(curve.rows)
+        x, y = 100 * curve.confidence[filled], 100 * curve.accuracy[filled]
+        top.plot(x, y, color=COLOURS[i], lw=1, alpha=0.5)
+        areas = 4 + 70 * curve.rows[filled] / curve.rows.sum()  # a bin of few rows says little
+        top.scatter(x, y, areas, color=COLOURS[i], marker=MARKERS[i], clip_on=False, zorder=3)
+        top.plot([], [], color=COLOURS[i], marker=MARKERS[i], ms=4, lw=1, label=name)
+        lefts = width * (np.arange(len(curve.rows)) + 0.1 + 0.8 * i / len(curves))
+        bottom.bar(lefts, curve.rows, 0.8 * width / len(curves), align="edge", color=COLOURS[i])
+    top.legend(loc="upper left", fontsize=7.5, handlelength=1.2, borderaxespad=0.1)
+    top.set(xlim=(0, 100), ylim=(0, 100), ylabel="Accuracy (%)")
+    top.tick_params(labelbottom=False)
+    bottom.set(xlim=(0, 100), xlabel="Confidence (%)", ylabel="Rows")

@@ -1,0 +1,112 @@
+"""One classifier, trained by one method. Its logits are stored, in its own domain and outside it."""
+
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from plmlab.calibration.methods import GuidedMixup, Mixup, Smoothing, WordMixup
+from plmlab.data import Data
+from plmlab.models.classifier import Classifier
+from plmlab.models.inputs import Format, Item
+from plmlab.models.kept import keep
+from plmlab.models.source import Model
+from plmlab.training.finetuning import accuracy_and_loss, gold_labels
+from plmlab.training.loop import train
+from plmlab.training.method import Method
+from plmlab.training.recipe import Recipe
+from plmlab.training.record import read_record
+from plmlab.training.run import Identity, Result, Run, Score, Work
+from plmlab.training.scoring import predict_logits
+
+
+class CalibrationRun(Run):
+    study: ClassVar[str] = "calibration"
+
+    data: Data
+    """Labelled texts or multiple-choice questions."""
+    shifted: Data | None = None
+    """The same task in another domain. Only its test split is read."""
+    model: Model
+    recipe: Recipe = Recipe()
+    method: Literal["finetune", "smoothing", "mixup", "mixup_smoothing", "guided"] = "finetune"
+    alpha: float = Field(default=0.1, ge=0, lt=1)
+    """The share of the target that smoothing takes from the gold class."""
+    mixup_a: PositiveFloat = 0.4
+    """λ is drawn from Beta(a, a)."""
+    mixup_layer: Literal["sentence", "words"] = "sentence"
+    """What random Mixup mixes. Guided Mixup always mixes sentence vectors."""
+    guide: "CalibrationRun | None" = None
+    """For `guided`: the plain run whose training margins tell easy rows from hard ones."""
+    max_length: PositiveInt = 256
+    keep: bool = False
+    """Keep the trained model, for `plmlab predict`."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.method == "guided") != (self.guide is not None):
+            raise ValueError("guided Mixup needs a `guide`, and no other method takes one")
+        if self.guide and (self.guide.method != "finetune" or self.guide.data != self.data):
+            raise ValueError("the `guide` must be a plain run on the same data")
+        return self
+
+    def identity(self) -> Identity:
+        changes = {
+            "alpha": (self.alpha, 0.1),
+            "a": (self.mixup_a, 0.4),
+            "layer": (self.mixup_layer, "sentence"),
+        }
+        variant = ",".join(f"{name}={value}" for name, (value, usual) in changes.items() if value != usual)
+        return Identity(self.model.label, self.method, self.data.label, variant)
+
+    def execute(self, work: Work) -> Result:
+        splits = self.data.load()
+        kind: Any = "label" if self.data.task == "label" else "each_option"
+        form = Format(kind=kind, labels=splits.labels, max_length=self.max_length)
+        classifier = Classifier.pretrained(self.model, form)
+        parts = {"train": (self.data, "train"), "dev": (self.data, "dev"), "test": (self.data, "test")}
+        parts |= {"shifted": (self.shifted, "test")} if self.shifted else {}
+        items, labels = {}, {}
+        for part, (data, split) in parts.items():
+            items[part] = classifier.encode(getattr(data.load(), split))
+            labels[part] = gold_labels(items[part], f"{data.label} ({split})")
+
+        def logits_of(part: str) -> np.ndarray:
+            return predict_logits(classifier, items[part], self.recipe.precision)
+
+        def dev_scores() -> dict[str, float]:
+            scores = accuracy_and_loss(logits_of("dev"), labels["dev"])
+            return {f"dev_{name}": value for name, value in scores.items()}
+
+        method = self._method(classifier, items["train"], work)
+        history = train(
+            method,
+            len(items["train"]),
+            self.recipe,
+            work,
+            evaluate=dev_scores,
+            select=lambda dev: -dev["dev_loss"],
+        )
+        rows = {part: len(own) for part, own in items.items()}
+        result = Result(curve=history.curve, info={"best_step": history.best_step, "rows": rows})
+        if self.method == "finetune" and isinstance(method, Smoothing):
+            result.arrays["train_margins"] = method.mean_margins()
+        for part, (data, split) in parts.items():
+            if part != "train":
+                logits = logits_of(part)
+                result.arrays |= {f"{part}_logits": logits, f"{part}_labels": labels[part]}
+                result.scores.append(
+                    Score(data.name, split, "accuracy", (logits.argmax(1) == labels[part]).mean())
+                )
+        if self.keep:
+            work.keep(lambda folder: keep(classifier, folder, result.arrays["dev_logits"], labels["dev"]))
+        return result
+
+    def _method(self, classifier: Classifier, items: list[Item], work: Work) -> Method:
+        if self.guide:
+            margins = read_record(work.folders[self.guide]).arrays["train_margins"]
+            return GuidedMixup(classifier, items, margins, self.mixup_a)
+        alpha = self.alpha if self.method in ("smoothing", "mixup_smoothing") else 0.0
+        if self.method in ("finetune", "smoothing"):
+            return Smoothing(classifier, items, alpha)
+        return (WordMixup if self.mixup_layer == "words" else Mixup)(classifier, items, alpha, self.mixup_a)

@@ -4,7 +4,7 @@ import torch
 
 from plmlab.models import seq2seq
 from plmlab.models.source import Model
-from plmlab.models.text_metrics import bleu_rows, bleu_signature, corpus_bleu, distinct
+from plmlab.models.text_metrics import bleu_rows, bleu_signature, corpus_bleu, distinct_rows
 
 SOURCES = ["A dog runs.", "Two children are playing in the old garden.", "Hello </s> there"]
 TARGETS = ["Ein Hund rennt durch das hohe Gras.", "Zwei Kinder spielen.", "Hallo"]
@@ -66,6 +66,8 @@ def test_references_of_the_wrong_shape_are_refused(references):
 
 
 def test_distinct_counts_ngrams_within_sentences():
-    assert distinct(["a b a b", "a b"], 2) == 2 / 4
-    assert distinct([(1, 2, 1)], 1) == 2 / 3
-    assert distinct(["a"], 2) == 0
+    assert distinct_rows(["a b a b", "a b", "a"], 2).tolist() == [
+        [pytest.approx(5 / 3), 3],
+        [1 / 3, 1],
+        [0, 0],
+    ]

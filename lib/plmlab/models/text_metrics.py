@@ -1,5 +1,6 @@
 """Scores of generated text. BLEU is kept as counts for each sentence, so that it can be resampled."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -36,6 +37,18 @@ def bleu_signature(references: Sequence[Sequence[str]], tokenize: str = "13a") -
     metric, numbers = BLEU(tokenize=tokenize), {len(own) for own in references}
     metric.num_refs = numbers.pop() if len(numbers) == 1 else -1  # its mark for a varying number
     return metric.get_signature().format()
+
+
+def distinct_rows(outputs: Sequence[str], n: int) -> np.ndarray:
+    """(outputs, 2), whose sums give distinct-n (Li et al. 2016): different n-grams of words over all of them.
+
+    An n-gram that occurs k times in all counts 1/k each time. Resampled texts would repeat each other;
+    resampled rows don't.
+    """
+    split = [output.split() for output in outputs]
+    grams = [[tuple(words[start : start + n]) for start in range(len(words) - n + 1)] for words in split]
+    counts = Counter(gram for own in grams for gram in own)
+    return np.array([[sum(1 / counts[gram] for gram in own), len(own)] for own in grams]).reshape(-1, 2)
 
 
 def distinct(outputs: Iterable[Sequence[Hashable]], n: int) -> float:

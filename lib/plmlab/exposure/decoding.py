@@ -1,0 +1,106 @@
+"""Running a decoder a token at a time, with the cache. Rows that have finished leave the batch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutput
+
+from plmlab.models.inputs import on_device
+from plmlab.models.seq2seq import Batch, Ids
+
+
+class Encoded(NamedTuple):
+    """The encoder's output, which every pass of the decoder shares."""
+
+    model: Any
+    states: Tensor
+    mask: Tensor
+
+    @classmethod
+    def of(cls, model: Any, batch: Batch) -> "Encoded":
+        output = model.get_encoder()(input_ids=batch.input_ids, attention_mask=batch.attention_mask)
+        return cls(model, output.last_hidden_state, batch.attention_mask)
+
+    def rows(self, rows: Tensor) -> "Encoded":
+        return Encoded(self.model, self.states[rows], self.mask[rows])
+
+    def decode(self, *, use_cache: bool = False, **inputs: Any) -> Any:
+        encoded = BaseModelOutput(last_hidden_state=self.states)
+        return self.model(encoder_outputs=encoded, attention_mask=self.mask, use_cache=use_cache, **inputs)
+
+    def starts(self) -> Tensor:
+        """(rows, 1) start tokens."""
+        return self.mask.new_full((len(self.mask), 1), self.model.config.decoder_start_token_id)
+
+
+class Decoder:
+    def __init__(self, encoded: Encoded) -> None:
+        self.encoded = encoded
+        self.cache: Any = None
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Feed (rows, n) more tokens. Returns the (rows, vocabulary) logits of the next one, in float32."""
+        output = self.encoded.decode(decoder_input_ids=tokens, cache=self.cache, use_cache=True)
+        self.cache, logits, config = output.cache, output.logits[:, -1].float(), self.encoded.model.config
+        if config.pad_token_id != config.eos_token_id:
+            logits[:, config.pad_token_id] = -torch.inf  # OPUS-MT models would write padding
+        return logits
+
+    def keep(self, rows: Tensor) -> None:
+        self.encoded = self.encoded.rows(rows)
+        if self.cache is not None:
+            self.cache.batch_select_indices(rows)
+
+
+@torch.no_grad()
+def greedy(encoded: Encoded, limits: Sequence[int], prefixes: Tensor | None = None) -> list[Ids]:
+    """What follows the start token and `prefixes`, up to the end token or to each row's limit."""
+    decoder, end = Decoder(encoded), encoded.model.config.eos_token_id
+    tokens = encoded.starts() if prefixes is None else torch.cat([encoded.starts(), prefixes], 1)
+    outputs: list[list[int]] = [[] for _ in limits]
+    active = list(range(len(limits)))
+    while active:
+        tokens = decoder.step(tokens).argmax(-1, keepdim=True)
+        for row, token in zip(active, tokens[:, 0].tolist(), strict=True):
+            outputs[row].append(token)
+        going = [
+            i for i, row in enumerate(active) if outputs[row][-1] != end and len(outputs[row]) < limits[row]
+        ]
+        if 0 < len(going) < len(active):
+            kept = on_device(going, tokens.device)
+            decoder.keep(kept)
+            tokens = tokens[kept]
+        active = [active[i] for i in going]
+    return [tuple(output) for output in outputs]
+
+
+@torch.no_grad()
+def beams_of_length(encoded: Encoded, lengths: Sequence[int], width: int) -> list[list[Ids]]:
+    """Each row's `width` beam candidates, best first: exactly `lengths[row]` tokens, none the end token."""
+    device, end = encoded.mask.device, encoded.model.config.eos_token_id
+    beam = torch.arange(width, device=device)
+    decoder = Decoder(encoded.rows(torch.arange(len(lengths), device=device).repeat_interleave(width)))
+    tokens = decoder.encoded.starts()  # (active rows × width, start token and those written)
+    scores = torch.where(beam == 0, 0.0, -torch.inf).repeat(len(lengths))  # at first the beams are one
+    active, candidates = list(range(len(lengths))), {}
+    for written in range(max(lengths) + 1):
+        going = [i for i, row in enumerate(active) if lengths[row] > written]
+        if len(going) < len(active):
+            for row, own in zip(active, tokens.view(len(active), width, -1).tolist(), strict=True):
+                candidates[row] = [tuple(candidate[1:]) for candidate in own]
+            if not going:
+                break
+            kept = (on_device(going, device)[:, None] * width + beam).flatten()
+            decoder.keep(kept)
+            active, tokens, scores = [active[i] for i in going], tokens[kept], scores[kept]
+        extended = scores[:, None] + decoder.step(tokens[:, -1:]).log_softmax(-1)
+        extended[:, end] = -torch.inf
+        best, chosen = extended.view(len(active), -1).topk(width)
+        first_beams = torch.arange(len(active), device=device)[:, None] * width
+        parents = (first_beams + chosen // extended.shape[1]).flatten()
+        decoder.cache.self_attention_cache.reorder_cache(parents)  # a row's beams share the other cache
+        tokens = torch.cat([tokens[parents], (chosen % extended.shape[1]).view(-1, 1)], 1)
+        scores = best.flatten()
+    return [candidates[row] for row in range(len(lengths))]

@@ -1,0 +1,191 @@
+"""Mixed fine-tuning on one domain, with teacher-forced and free-running scores at each checkpoint."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from plmlab.data import Data, Parallel
+from plmlab.data.splitting import shuffled
+from plmlab.errors import InputError
+from plmlab.exposure.prefixes import probe
+from plmlab.exposure.sampling import TEACHER_FORCING, Sampling, ScheduledSampling
+from plmlab.exposure.scores import METRICS
+from plmlab.exposure.small import SmallModel, save
+from plmlab.exposure.translator import Corpus, Translator
+from plmlab.files import replacing
+from plmlab.models.source import Model
+from plmlab.training.loop import train
+from plmlab.training.recipe import Recipe
+from plmlab.training.run import Identity, Result, Run, Score, Work
+
+WATCHED = ("seen", "dev", "general_dev")
+"""Scored at every checkpoint."""
+TESTED = ("test", "general_test")
+"""Scored once, at the checkpoint with the best `dev` BLEU."""
+
+
+def take(rows: Sequence[Parallel], count: int | None, words: int | None = None) -> list[Parallel]:
+    """A fixed draw of `count` rows. Those of up to `words` words come first, then the next shortest."""
+    drawn = [rows[index] for index in shuffled(len(rows), "exposure")]
+    if words:
+        drawn.sort(key=lambda row: max(words, len(row.source.split()), len(row.target.split())))
+    return drawn[:count]
+
+
+class DomainRun(Run):
+    study: ClassVar[str] = "exposure"
+
+    domain: Data
+    model: Model | SmallModel
+    method: str = "teacher_forcing"
+    """What the tables call `sampling`."""
+    sampling: Sampling = TEACHER_FORCING
+    general: tuple[Data, ...] = ()
+    """Text to mix in. The first set is also scored, to see what is lost."""
+    general_share: float = Field(default=0.2, ge=0, lt=1)
+    """Of the pairs in a step, on average."""
+    recipe: Recipe = Recipe()
+    """An epoch is one pass over the domain pairs, with newly drawn general ones among them."""
+    checkpoints: PositiveInt = 4
+    train_rows: PositiveInt | None = 2000
+    watched_rows: PositiveInt | None = 200
+    test_rows: PositiveInt | None = None
+    probed_rows: NonNegativeInt = 0
+    """Test pairs for the prefix probe."""
+    short_first: PositiveInt | None = None
+    """Fill every split with pairs of up to this many words, as far as there are any."""
+    max_length: int = Field(default=128, ge=2)
+    """Tokens a side. Longer pairs are truncated, and counted."""
+    language: str = "de"
+    """The target's code. It picks the model's task prefix and BLEU's tokenizer."""
+    prefix: str | None = None
+    """Put before each source. By default the model's own for English to `language`, if it has one."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Sources with their references, whose translations go into the record."""
+    keep: bool = False
+    """Keep the trained model, as a transformers folder."""
+
+    @model_validator(mode="after")
+    def _checkpoints_are_shared(self) -> Self:
+        if self.recipe.patience or self.recipe.evaluate_every:
+            raise ValueError("Curves must line up: set `checkpoints`, not `evaluate_every` or `patience`.")
+        return self
+
+    def identity(self) -> Identity:
+        return Identity(self.model.label, self.method, self.domain.label)
+
+    def execute(self, work: Work) -> Result:
+        translator, rows = self._translator(work), self._rows()
+        share = self.general_share if self.general else 0
+        epoch = round(len(rows["train"]) / (1 - share))
+        steps = self.recipe.total_steps(epoch)
+        if share:
+            pool = [row for data in self.general for row in self._split(data, "train")]
+            draws = math.ceil(steps * self.recipe.batch_size * share)
+            rows["general_train"] = take(pool, draws, self.short_first)
+        corpora = {part: translator.encode(own) for part, own in rows.items()}
+
+        general = corpora["general_train"].pairs if share else []
+        method = ScheduledSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
+        watched = Watched(translator, {part: corpora[part] for part in WATCHED if part in corpora}, work)
+        history = train(
+            method,
+            epoch,
+            self.recipe.replace(evaluate_every=math.ceil(steps / self.checkpoints)),
+            work,
+            evaluate=lambda: watched.score(method.steps_done),
+            select=lambda scores: scores["dev_bleu"] if method.steps_done else -1,  # step 0 is no method's
+            evaluate_start=True,
+        )
+
+        trained = set(rows["train"])
+        result = Result(curve=history.curve, arrays=watched.arrays([int(p["step"]) for p in history.curve]))
+        result.info = {
+            "best_step": history.best_step,
+            "seconds_a_step": history.step_seconds / history.steps,
+            "prefix": translator.prefix,
+            "signature": translator.signature(corpora["test"]),
+            "pairs": {part: len(own) for part, own in rows.items()},
+            "truncated": {part: corpus.truncated for part, corpus in corpora.items()},
+            "in_training": {part: sum(row in trained for row in rows[part]) for part in ("dev", "test")},
+        }
+        self._test(translator, corpora, result)
+        if self.keep:
+            work.keep(lambda folder: save(translator, folder))
+        return result
+
+    def _translator(self, work: Work) -> Translator:
+        source = self.model
+        if isinstance(source, SmallModel):
+            source = Model(name=str(work.kept_by(source)), kind="seq2seq")
+        model = source.load()
+        if getattr(model.config, "decoder_start_token_id", None) is None:
+            raise InputError(f"Model {source.name!r} has no decoder_start_token_id in its config.json.")
+        tasks = getattr(model.config, "task_specific_params", None) or {}
+        own = tasks.get(f"translation_en_to_{self.language}", {}).get("prefix", "")
+        prefix = own if self.prefix is None else self.prefix
+        return Translator(
+            model, source.tokenizer(), self.max_length, self.recipe.precision, prefix, self.language
+        )
+
+    def _split(self, data: Data, split: str) -> list[Parallel]:
+        if rows := getattr(data.load(), split):
+            return rows
+        raise InputError(f"{data.label} has no {split} rows.")
+
+    def _rows(self) -> dict[str, list[Parallel]]:
+        parts = {"train": (self.domain, "train", self.train_rows)}
+        for name, data in zip(("", "general_"), (self.domain, *self.general), strict=False):
+            parts |= {
+                f"{name}dev": (data, "dev", self.watched_rows),
+                f"{name}test": (data, "test", self.test_rows),
+            }
+        rows = {
+            part: take(self._split(data, split), count, self.short_first)
+            for part, (data, split, count) in parts.items()
+        }
+        return rows | {"seen": rows["train"][: self.watched_rows]}
+
+    def _test(self, translator: Translator, corpora: dict[str, Corpus], result: Result) -> None:
+        for part, data in zip(TESTED, (self.domain, *self.general), strict=False):
+            counts, result.texts[part] = translator.score(corpora[part])
+            result.arrays[part] = np.asfortranarray(counts)
+            result.scores += [Score(data.label, "test", name, METRICS[name](counts)) for name in METRICS]
+        result.texts["references"] = [reference for reference, *_ in corpora["test"].references]
+        if self.probed_rows:
+            found = probe(translator, corpora["test"].pairs, self.probed_rows)
+            result.info["prefix_lengths"], result.arrays["prefix_errors"] = found
+        if self.examples:
+            _, result.info["examples"] = translator.score(
+                translator.encode([Parallel(*e) for e in self.examples])
+            )
+
+
+class Watched:
+    """The rows of `scores` at each checkpoint. They lie beside the loop's checkpoint, to survive a kill."""
+
+    def __init__(self, translator: Translator, corpora: dict[str, Corpus], work: Work) -> None:
+        self.translator, self.corpora, self.work = translator, corpora, work
+        self.counts: dict[int, dict[str, np.ndarray]] = {}
+
+    def score(self, step: int) -> dict[str, float]:
+        self.counts[step] = counts = {
+            part: self.translator.score(own)[0] for part, own in self.corpora.items()
+        }
+        if self.work.is_main:
+            with replacing(self.work.scratch / f"watched-{step}.npz") as path:
+                np.savez(path, allow_pickle=False, **counts)
+        return {f"{part}_{name}": METRICS[name](counts[part]) for part in counts for name in METRICS}
+
+    def arrays(self, steps: list[int]) -> dict[str, np.ndarray]:
+        """(sentences, checkpoints, columns) for each part. In Fortran order, which compresses better."""
+        for step in set(steps) - set(self.counts):
+            with np.load(self.work.scratch / f"watched-{step}.npz") as stored:
+                self.counts[step] = dict(stored)
+        return {
+            part: np.asfortranarray(np.stack([self.counts[step][part] for step in steps], 1))
+            for part in self.corpora
+        }

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import sacrebleu
+import torch
+
+from plmlab.exposure.decoding import Encoded, beams_of_length, greedy
+from plmlab.exposure.prefixes import errors_after, probe
+from plmlab.exposure.scores import METRICS, departure, sentence_rows
+from plmlab.models.seq2seq import forced_logits, generate, make_batch, summed_loss
+
+
+def test_greedy_is_transformers_own_while_rows_leave_the_batch(translator, pairs):
+    model, limits = translator.model, [9, 3, 12, 1]
+    options = {"forced_eos_token_id": None, "suppress_tokens": [model.config.pad_token_id]}
+    stock = generate(model, [pair.source for pair in pairs], 12, **options)
+    encoded = Encoded.of(model, make_batch(model, pairs))
+    assert greedy(encoded, limits) == [output[:limit] for output, limit in zip(stock, limits, strict=True)]
+    assert greedy(encoded, [4] * 4, torch.tensor(stock)[:, :8]) == [output[8:] for output in stock]
+
+    model.config.eos_token_id = end = stock[0][5]
+    assert greedy(encoded, limits)[0] == stock[0][: stock[0].index(end) + 1]
+
+
+def test_beams_are_those_of_a_plain_search_without_cache(translator, pairs):
+    model, lengths = translator.model, [4, 0, 6, 2]
+    banned = (model.config.pad_token_id, model.config.eos_token_id)
+
+    def extensions(source, score, written):
+        inputs = torch.tensor([[model.config.decoder_start_token_id, *written]])
+        logits = model(torch.tensor([source]), decoder_input_ids=inputs).logits[0, -1]
+        logits[model.config.pad_token_id] = -torch.inf
+        scores = enumerate(logits.log_softmax(0).tolist())
+        return [(score + own, (*written, token)) for token, own in scores if token not in banned]
+
+    found = beams_of_length(Encoded.of(model, make_batch(model, pairs)), lengths, 3)
+    for pair, length, candidates in zip(pairs, lengths, found, strict=True):
+        beams = [(0.0, ())]
+        for _ in range(length):
+            beams = sorted((new for beam in beams for new in extensions(pair.source, *beam)), reverse=True)[
+                :3
+            ]
+        assert list(dict.fromkeys(candidates)) == [written for _, written in beams]
+
+
+def test_scores_by_hand():
+    targets, guesses = [(1, 2, 3, 4, 5), (6, 7)], [(1, 2, 3, 4, 9), (6, 7)]
+    outputs = ["We should abide with the rule .", "We should go"]
+    references = [["We should comply with the rule ."], ["They must go now"]]
+    rows = sentence_rows(targets, guesses, [3.0, 0.5], outputs, references)
+    assert {name: metric(rows) for name, metric in METRICS.items()} == pytest.approx(
+        {
+            "loss": 3.5 / 7,
+            "accuracy": 6 / 7,
+            "approximate_bleu": 100 * (6 / 7 * 4 / 5 * 2 / 3 * 1 / 2) ** 0.25,
+            "bleu": sacrebleu.corpus_bleu(outputs, [[own[0] for own in references]]).score,
+            "distinct_2": 7 / 8,
+            "rejoins": 1 / 2,
+        }
+    )
+
+
+def test_departure_needs_a_word_after_it():
+    assert departure("a x by c", "a y with c") == (["a"], ["x", "by", "c"], ["y", "with", "c"])
+    assert departure("a b", "a b") is departure("a x", "a y z") is departure("", "a b") is None
+
+
+def test_padding_counts_in_no_teacher_forced_score(translator, corpus):
+    rows, _ = translator.score(corpus)
+    loss, count = summed_loss(translator.model, corpus.pairs)
+    assert METRICS["loss"](rows) == pytest.approx(loss.item() / count, rel=1e-5)
+    alone, _ = translator.score(corpus._replace(pairs=corpus.pairs[:1], references=corpus.references[:1]))
+    assert len(corpus.pairs[0].target) < max(len(pair.target) for pair in corpus.pairs)
+    assert rows[0, :23] == pytest.approx(alone[0, :23], rel=1e-4)
+
+
+def test_errors_after_a_prefix_by_hand():
+    target = (1, 2, 3, 4, 5)
+    assert errors_after((1, 2), (3, 4), target) == (0, 0)
+    assert errors_after((1, 3), (4, 5), target) == (1, 0)  # out of step, but right
+    assert errors_after((1, 2), (3, 2, 9, 3), target) == (0, 0.75)  # used up, absent, repeated
+
+
+def test_probe_with_gold_prefixes_is_teacher_forcing(translator, pairs):
+    model, pair = translator.model, pairs[0]
+    (own,) = greedy(Encoded.of(model, make_batch(model, [pair])), [20])
+    half_right = pair._replace(target=own[:8] + pair.target[8:20])
+    lengths, errors = probe(translator, [half_right], 9)
+    guesses = forced_logits(model, make_batch(model, [half_right]))[0].argmax(-1).tolist()
+    wrong = [guesses[length] != half_right.target[length] for length in lengths]
+    assert errors[0, 0, :, 0].tolist() == wrong
+    assert set(wrong) == {True, False}
+    shared = np.array(lengths) <= 8
+    assert (errors[0, 0, shared] == errors[0, 1, shared]).all()  # as far as its own prefix is the gold one
+    assert (errors[0, :, 0] == errors[0, 0, 0]).all()  # an empty prefix is of no kind

@@ -1,0 +1,104 @@
+"""A recipe: a weighted sum of objectives, as a method for the training loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from plmlab.crosslingual.network import Network
+from plmlab.crosslingual.objectives.base import Example, Objective, views_of
+from plmlab.crosslingual.objectives.contrast import XLCO, Ranking
+from plmlab.crosslingual.objectives.denoising import MASS, MBART
+from plmlab.crosslingual.objectives.replaced import MRTD, TRTD, Detector
+from plmlab.crosslingual.objectives.veco import CrossAttentionMLM
+from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
+from plmlab.crosslingual.views import Pair, Vocabulary
+from plmlab.training.method import Method, Step
+
+Name = Literal[
+    "mlm", "clm", "tlm", "ranking", "xlco", "mrtd", "trtd", "camlm", "btmlm", "veco", "mass", "mbart"
+]
+
+
+def make_objectives(
+    weights: Mapping[Name, float], network: Network, vocabulary: Vocabulary, momentum: float, queue: int
+) -> list[tuple[float, Objective]]:
+    detector = cache(lambda: Detector(network))
+    makers: dict[Name, Callable[[], Objective]] = {
+        "mlm": MLM,
+        "clm": CLM,
+        "tlm": TLM,
+        "ranking": Ranking,
+        "xlco": lambda: XLCO(network, momentum, queue),
+        "mrtd": lambda: MRTD(detector()),
+        "trtd": lambda: TRTD(detector()),
+        "camlm": CAMLM,
+        "btmlm": lambda: BTMLM(vocabulary),
+        "veco": lambda: CrossAttentionMLM(network),
+        "mass": lambda: MASS(network),
+        "mbart": lambda: MBART(network),
+    }
+    return [(weights[name], make()) for name, make in makers.items() if name in weights]
+
+
+class Group(NamedTuple):
+    objective: Objective
+    examples: list[Example]
+    scales: list[float]
+    """For each term of the objective's loss."""
+
+
+class Mixture(Method[Group]):
+    """A step's pairs are dealt out among the objectives, so every recipe reads the same text.
+
+    The step's loss is Σ weight × (an objective's summed loss / its count over the whole step). All masks
+    are drawn before the step is cut, so those counts are known to every micro-batch.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        objectives: Sequence[tuple[float, Objective]],
+        pairs: Sequence[Pair],
+        vocabulary: Vocabulary,
+    ) -> None:
+        super().__init__()
+        self.network, self.pairs, self.vocabulary = network, pairs, vocabulary
+        self.weighted = list(objectives)
+        self.objectives = nn.ModuleList(objective for _, objective in objectives)
+
+    def groups(self, rows: list[int], step: Step) -> list[Group]:
+        groups = []
+        for turn, (weight, objective) in enumerate(self.weighted):
+            pairs = [self.pairs[row] for row in rows[turn :: len(self.weighted)]]
+            seeds = step.rng.integers(2**31, size=len(pairs))
+            examples = [
+                Example(objective.views(pair, self.vocabulary, step.rng), pair.meaning, seed)
+                for pair, seed in zip(pairs, seeds.tolist(), strict=True)
+            ]
+            counts = np.sum([objective.counts(example.views) for example in examples], axis=0)
+            scales = (weight * len(rows) / np.maximum(counts, 1)).tolist()  # the loop divides by the rows
+            size = objective.together
+            groups += [Group(objective, examples[i : i + size], scales) for i in range(0, len(pairs), size)]
+        return groups
+
+    def tokens(self, group: Group) -> int:
+        return sum(len(view.ids) for view in views_of(group.examples))
+
+    def loss(self, groups: Sequence[Group], step: Step) -> tuple[Tensor, float]:
+        passes = [group for group in groups if group.objective.together > 1]
+        for objective in self.objectives:
+            if own := [g for g in groups if g.objective is objective and objective.together == 1]:
+                passes.append(own[0]._replace(examples=[group.examples[0] for group in own]))
+        first, *others = (
+            scale * term
+            for objective, examples, scales in passes
+            for scale, term in zip(scales, objective.loss(self.network, examples), strict=True)
+        )
+        return sum(others, first), sum(len(group.examples) for group in groups)
+
+    def after_step(self, step: Step) -> None:
+        for _, objective in self.weighted:
+            objective.after_step(self.network)

@@ -1,0 +1,1 @@
+"""The pre-training objectives, one small class each."""

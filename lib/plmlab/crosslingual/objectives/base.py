@@ -1,0 +1,47 @@
+"""What an objective is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from plmlab.crosslingual.network import Network
+from plmlab.crosslingual.views import Pair, View, Vocabulary
+
+
+class Example(NamedTuple):
+    views: Sequence[View]
+    meaning: int = 0
+    seed: int = 0
+    """For what can only be drawn inside the loss."""
+
+
+def views_of(examples: Sequence[Example]) -> list[View]:
+    return [view for example in examples for view in example.views]
+
+
+class Objective(nn.Module):
+    """It holds only the weights that it adds, which are thrown away after training.
+
+    Unless it says otherwise, its loss is the cross-entropy of its views' targets.
+    """
+
+    together = 1
+    """The most examples that are each other's negatives, and so must share a forward pass."""
+
+    @staticmethod
+    def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
+        raise NotImplementedError
+
+    def counts(self, views: Sequence[View]) -> list[int]:
+        """For each term of the loss, how many summands one example adds."""
+        return [sum(int(view.predicted.sum()) for view in views)]
+
+    def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
+        """Each term, summed over the examples."""
+        batch = network.batch(views_of(examples))
+        return [network.word_loss(network(batch), batch)]
+
+    def after_step(self, network: Network) -> None:
+        """Called on every process once the weights are updated."""

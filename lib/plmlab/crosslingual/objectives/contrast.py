@@ -1,0 +1,111 @@
+"""Sentence-level objectives: LaBSE's translation ranking and InfoXLM's XLCO."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from plmlab.crosslingual.network import Batch, Network
+from plmlab.crosslingual.objectives.base import Example, Objective, views_of
+from plmlab.crosslingual.views import Pair, View, Vocabulary, plain
+from plmlab.models.inputs import on_device
+from plmlab.training import devices
+
+XLCO_TEMPERATURE, XLCO_DEPTH, XLCO_SIZE = 0.25, 8 / 12, 128
+EMPTY = -1
+
+
+def ranking_loss(
+    first: Tensor, second: Tensor, meanings: Tensor | None = None, margin: float = 0.3, scale: float = 100
+) -> Tensor:
+    """The mean cross-entropy, in both directions, of `scale` × (cosine − `margin` × I).
+
+    Row i of `first` and of `second`, each (pairs, hidden), are translations. Other rows are their
+    negatives, except those with the same number in `meanings`.
+    """
+    with torch.autocast(first.device.type, enabled=False):  # bfloat16 can't tell cosines near 1 apart
+        cosines = F.normalize(first.float()) @ F.normalize(second.float()).T
+    own = torch.eye(len(cosines), dtype=torch.bool, device=cosines.device)
+    logits = scale * (cosines - margin * own)
+    if meanings is not None:
+        logits = logits.masked_fill((meanings[:, None] == meanings) & ~own, -torch.inf)
+    return -(logits.log_softmax(1).diagonal() + logits.log_softmax(0).diagonal()).mean() / 2
+
+
+class Ranking(Objective):
+    """Pick each sentence's translation from among the batch's."""
+
+    together = 256
+
+    @staticmethod
+    def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
+        return [plain(sentence) for sentence in pair.sentences]
+
+    def counts(self, views: Sequence[View]) -> list[int]:
+        return [1]
+
+    def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
+        batch = network.batch(views_of(examples))
+        vectors = batch.means(network(batch))
+        meanings = on_device([example.meaning for example in examples], vectors.device)
+        return [len(examples) * ranking_loss(vectors[0::2], vectors[1::2], meanings)]
+
+
+class XLCO(Objective):
+    """Pick each sentence's translation from among a queue of earlier ones, read by a slow copy."""
+
+    views = staticmethod(Ranking.views)
+    queue: Tensor
+    queued_meanings: Tensor
+
+    def __init__(self, network: Network, momentum: float, queue: int) -> None:
+        super().__init__()
+        self.momentum, self.depth = momentum, max(1, round(XLCO_DEPTH * len(network.layers)))
+        self.projection = nn.Linear(network.hidden, XLCO_SIZE, bias=False)
+        # Nothing is normalised, so the vectors must start short or the first logits run into the hundreds.
+        nn.init.normal_(self.projection.weight, std=(network.hidden * XLCO_SIZE) ** -0.5)
+        self.slow = network.copy(self.depth).requires_grad_(False)
+        self.slow_projection = nn.Parameter(self.projection.weight.detach().clone(), requires_grad=False)
+        self.register_buffer("queue", torch.zeros(queue, XLCO_SIZE))
+        self.register_buffer("queued_meanings", torch.full((queue,), EMPTY))
+        self.seen: list[tuple[int, list[int], np.ndarray]] = []
+
+    def counts(self, views: Sequence[View]) -> list[int]:
+        return [len(views)]
+
+    def vectors(self, network: Network, projection: Tensor, batch: Batch) -> Tensor:
+        firsts = network(batch, self.depth).index_select(0, batch.firsts)
+        with torch.autocast(firsts.device.type, enabled=False):
+            return F.linear(firsts.float(), projection)
+
+    def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
+        views = views_of(examples)
+        batch, meanings = network.batch(views), [example.meaning for example in examples for _ in range(2)]
+        queries = self.vectors(network, self.projection.weight, batch)
+        with self.slow.predicting():
+            keys = self.vectors(self.slow, self.slow_projection, batch)
+        self.seen += zip(meanings, (view.ids.tolist() for view in views), keys.cpu().numpy(), strict=True)
+
+        translations = keys.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+        same = on_device(meanings, keys.device)[:, None] == self.queued_meanings
+        with torch.autocast(keys.device.type, enabled=False):
+            negatives = (queries @ self.queue.T).masked_fill(
+                same | (self.queued_meanings == EMPTY), -torch.inf
+            )
+        logits = torch.cat([(queries * translations).sum(1, keepdim=True), negatives], 1) / XLCO_TEMPERATURE
+        return [-logits.log_softmax(1)[:, 0].sum()]
+
+    @torch.no_grad()
+    def after_step(self, network: Network) -> None:
+        current = dict(network.named_parameters())
+        for name, parameter in self.slow.named_parameters():
+            parameter.lerp_(current[name], 1 - self.momentum)
+        self.slow_projection.lerp_(self.projection.weight, 1 - self.momentum)
+
+        # Sorted, so that the queue is the same however the step was cut and shared out.
+        meanings, _, keys = zip(*sorted(devices.gather(self.seen), key=lambda row: row[:2]), strict=True)
+        self.seen = []
+        for buffer, newest in ((self.queue, np.stack(keys)), (self.queued_meanings, np.array(meanings))):
+            buffer.copy_(torch.cat([on_device(newest, buffer.device), buffer])[: len(buffer)])

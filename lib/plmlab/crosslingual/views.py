@@ -1,0 +1,99 @@
+"""What an objective shows the encoder: corrupted tokens, their positions, and who may attend to whom.
+
+Nothing here needs a model. A sentence is an array of ids with one special token at each end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+IGNORED = -100
+MASK_RATE = 0.15
+
+
+class Vocabulary(NamedTuple):
+    size: int
+    mask: int
+    first_word: int
+    """Special tokens have the ids below this."""
+    stops: tuple[int, ...] = ()
+    """The tokens that end a sentence."""
+
+
+class Pair(NamedTuple):
+    english: np.ndarray
+    foreign: np.ndarray
+    meaning: int = 0
+    """Pairs with the same number translate each other, so they are no negatives."""
+
+    @property
+    def sentences(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.english, self.foreign
+
+
+class View(NamedTuple):
+    ids: np.ndarray
+    positions: np.ndarray
+    targets: np.ndarray
+    """The token to predict at each place, or IGNORED."""
+    visible: np.ndarray | None = None
+    """(length, length): whether the row's token may attend to the column's. By default, always."""
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.targets != IGNORED
+
+
+def plain(sentence: np.ndarray) -> View:
+    return View(sentence, np.arange(len(sentence)), np.full(len(sentence), IGNORED))
+
+
+def joined(first: View, second: View) -> View:
+    """One sequence, in which the second sentence's positions start again."""
+    return View(
+        np.concatenate([first.ids, second.ids]),
+        np.concatenate([first.positions, second.positions]),
+        np.concatenate([first.targets, second.targets]),
+    )
+
+
+def causal(ids: np.ndarray, start: int = 0) -> View:
+    """Each token predicts the next, and sees none after itself."""
+    length = len(ids) - 1
+    return View(ids[:-1], start + np.arange(length), ids[1:], np.tri(length, dtype=bool))
+
+
+def share_of(count: int, rate: float, rng: np.random.Generator) -> int:
+    """Rounded at random, so that short sentences get the same rate as long ones."""
+    return int(count * rate + rng.random())
+
+
+def corrupted(tokens: np.ndarray, vocabulary: Vocabulary, rng: np.random.Generator) -> np.ndarray:
+    """80% become the mask, 10% a random word, and 10% stay."""
+    fate = rng.random(len(tokens))
+    words = rng.integers(vocabulary.first_word, vocabulary.size, len(tokens))
+    return np.select([fate < 0.8, fate < 0.9], [vocabulary.mask, words], tokens)
+
+
+def masked(
+    sentence: np.ndarray, vocabulary: Vocabulary, rng: np.random.Generator, *, only_masks: bool = False
+) -> View:
+    """15% of the words are corrupted, or all masked with `only_masks`, and are to be restored."""
+    words = len(sentence) - 2
+    chosen = 1 + rng.choice(words, share_of(words, MASK_RATE, rng), replace=False)
+    view = plain(sentence.copy())
+    view.targets[chosen] = sentence[chosen]
+    view.ids[chosen] = vocabulary.mask if only_masks else corrupted(sentence[chosen], vocabulary, rng)
+    return view
+
+
+def across(first: View, second: View) -> View:
+    """Joined so that a mask sees itself and the other sentence's words, and a word only its own sentence's.
+
+    No word may see the other sentence, or it would pass that on to the masks one layer later.
+    """
+    view = joined(first, second)
+    side = np.arange(len(view.ids)) >= len(first.ids)
+    same_side, is_mask = side[:, None] == side, view.predicted
+    visible = (same_side != is_mask[:, None]) & ~is_mask
+    return view._replace(visible=visible | np.eye(len(side), dtype=bool))

@@ -1,0 +1,75 @@
+"""Asking a generator a question, and seeing which passage its answer drew on."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import PositiveInt
+
+from plmlab.errors import InputError
+from plmlab.generation.cleaning import fix_spelling, remove_repeats
+from plmlab.generation.decoding import GREEDY, Decoding, write
+from plmlab.generation.experiment import GenerationRun, load_generator, loss_rows
+from plmlab.generation.inputs import closed, with_passages
+from plmlab.generation.model import SegmentedT5
+from plmlab.generation.retrieval import NOTHING, Retriever
+from plmlab.models.seq2seq import Pair
+from plmlab.training.run import Identity, Result, Run, Work
+
+NO_MATCH = "No passage matches the question, so this answer was generated without any."
+
+
+class Answer(NamedTuple):
+    text: str
+    passages: list[str]
+    """In the retriever's order."""
+    support: list[float]
+    """The probability of the generated answer, given each passage alone."""
+    note: str = ""
+
+
+def ask(
+    model: SegmentedT5,
+    tokenizer: Any,
+    retriever: Retriever,
+    question: str,
+    *,
+    k: int = 3,
+    decoding: Decoding = GREEDY,
+    max_tokens: int = 32,
+    spelling: str = "en",
+) -> Answer:
+    """Retrieve, generate and post-process. An empty `spelling` skips the spelling check."""
+    if not question.strip():
+        raise InputError("The question is empty.")
+    passages = [retriever.passages[i] for i in retriever.search([question], k)[0] if i != NOTHING]
+    together, *alone = (
+        with_passages(tokenizer, question, own, model.config.segment_length)
+        for own in [passages, *([passage] for passage in passages)]
+    )
+    (output,) = write(model, tokenizer, [together], max_tokens, decoding)
+    (target,) = closed(tokenizer, [output])
+    support = np.exp(-loss_rows(model, [Pair(source, target) for source in alone])[:, 0]).tolist()
+    text = remove_repeats(output)
+    if spelling:
+        text = fix_spelling(text, " ".join([question, *passages]), spelling)
+    return Answer(text, passages, support, "" if passages else NO_MATCH)
+
+
+class AnswersRun(Run):
+    """A few answers to show. Questions and passages are stored with the record."""
+
+    study: ClassVar[str] = "generation"
+
+    reader: GenerationRun
+    """It must keep its model."""
+    questions: tuple[str, ...]
+    passages: tuple[str, ...]
+    k: PositiveInt = 3
+
+    def identity(self) -> Identity:
+        return self.reader.identity()._replace(method="answers", variant="")
+
+    def execute(self, work: Work) -> Result:
+        generator, retriever = load_generator(work.kept_by(self.reader)), Retriever(self.passages)
+        answers = [ask(*generator, retriever, question, k=self.k) for question in self.questions]
+        return Result(info={"answers": [answer._asdict() for answer in answers]})

@@ -1,0 +1,69 @@
+"""The settings that choose a generator, and building it."""
+
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+from transformers import PretrainedConfig
+
+from plmlab.errors import InputError
+from plmlab.generation.model import MAX_TOKENS, SegmentedT5
+from plmlab.models.source import Model
+from plmlab.settings import Settings
+
+Reading = Literal["truncated", "independent", "cross_segment", "full"]
+
+
+class T5(Model):
+    """A model that must be a T5."""
+
+    kind: Literal["seq2seq"] = "seq2seq"
+
+    def config(self, **changes: Any) -> PretrainedConfig:
+        config = super().config(**changes)
+        if config.model_type != "t5":
+            raise InputError(
+                f"Model {self.name!r} is a {config.model_type} model, but this needs a T5, "
+                "such as google-t5/t5-small."
+            )
+        return config
+
+
+class Size(Settings):
+    """The shape of a model with random weights."""
+
+    width: int = Field(default=128, ge=32, multiple_of=32)
+    layers: PositiveInt = 2
+    """In the encoder, and as many in the decoder."""
+
+
+class Design(Settings):
+    model: T5
+    reading: Reading = "cross_segment"
+    """The first segment only; segments apart; those with the cross-segment layer; or the input whole."""
+    segment_length: int = Field(default=256, ge=8)
+    positions: bool = True
+    """Tell the segments' order, where there are segments."""
+    max_input: int = Field(default=4096, ge=1, le=MAX_TOKENS)
+    """An input with more tokens is refused."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    size: Size | None = None
+    """Start from random weights of this size, with `model`'s tokenizer."""
+
+    @property
+    def label(self) -> str:
+        return f"t5-{self.size.width}x{self.size.layers}" if self.size else self.model.label
+
+    def build(self) -> SegmentedT5:
+        segmented = self.reading in ("independent", "cross_segment")
+        changes = {
+            "segment_length": self.segment_length if segmented else None,
+            "segment_positions": self.positions and segmented,
+            "cross_segment": self.reading == "cross_segment",
+            "dropout_rate": self.dropout,
+        }
+        if not self.size:
+            return self.model.load(SegmentedT5, **changes)
+        width, layers = self.size.width, self.size.layers
+        shape = {"d_model": width, "d_ff": 4 * width, "d_kv": 32, "num_heads": width // 32}
+        depth = {"num_layers": layers, "num_decoder_layers": layers, "scale_decoder_outputs": True}
+        return SegmentedT5.from_config(self.model.config(**changes, **shape, **depth))

@@ -1,0 +1,63 @@
+"""One way of decoding, scored for quality and diversity before and after post-processing."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from plmlab.data import Parallel
+from plmlab.generation.cleaning import fix_spelling, remove_repeats
+from plmlab.generation.decoding import Decoding
+from plmlab.generation.experiment import GenerationRun, load_generator
+from plmlab.generation.metrics import references_of, repeats, share, slots_covered
+from plmlab.models.text_metrics import bleu_rows, corpus_bleu, distinct_rows
+from plmlab.training.run import Identity, Result, Run, Score, Work
+
+
+def count_rows(outputs: Sequence[str], rows: Sequence[Parallel]) -> dict[str, np.ndarray]:
+    """For each metric, the counts of each output. Slots only where the sources have some."""
+    slots = np.array([slots_covered(output, row.source) for output, row in zip(outputs, rows, strict=True)])
+    return {
+        "bleu": bleu_rows(outputs, [references_of(row) for row in rows]),
+        "distinct_1": distinct_rows(outputs, 1),
+        "distinct_2": distinct_rows(outputs, 2),
+        "repeats": np.array([repeats(output) for output in outputs]),
+        **({"slots_covered": slots} if slots.any() else {}),
+    }
+
+
+class DecodingRun(Run):
+    study: ClassVar[str] = "generation"
+
+    generator: GenerationRun
+    """It must keep its model."""
+    decoding: Decoding
+    spelling: str = "en"
+    """The dictionary's language; empty for no spelling check."""
+    example: str = ""
+    """A source whose output is stored with the record."""
+
+    def identity(self) -> Identity:
+        own = self.generator.identity()
+        return own._replace(variant=f"{own.variant},decoding={self.decoding.label}")
+
+    def execute(self, work: Work) -> Result:
+        model, tokenizer = load_generator(work.kept_by(self.generator))
+        data = self.generator.data
+        rows = data.load().test
+        sources = [*(row.source for row in rows), self.example]
+        *raw, example = self.generator.generate(model, tokenizer, sources, decoding=self.decoding)
+        cleaned = shortened = [remove_repeats(output) for output in raw]
+        if self.spelling:
+            cleaned = [
+                fix_spelling(text, row.source, self.spelling)
+                for text, row in zip(shortened, rows, strict=True)
+            ]
+        respelt = sum(before != after for before, after in zip(shortened, cleaned, strict=True))
+        result = Result(texts={"raw": raw, "cleaned": cleaned}, info={"respelt": respelt, "example": example})
+        for stage, outputs in result.texts.items():
+            for metric, counts in count_rows(outputs, rows).items():
+                result.arrays[f"{stage}_{metric}"] = counts
+                value = corpus_bleu(counts) if metric == "bleu" else share(counts)
+                result.scores.append(Score(data.name, "test", metric, value, variant=f"text={stage}"))
+        return result

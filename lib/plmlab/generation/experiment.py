@@ -1,0 +1,181 @@
+"""One generator, fine-tuned on one task and scored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+from torch import Tensor
+
+from plmlab.data import Data, Parallel
+from plmlab.errors import InputError
+from plmlab.generation.decoding import write
+from plmlab.generation.design import T5, Design
+from plmlab.generation.inputs import closed, with_passages
+from plmlab.generation.knowledge import PLACES, Haystack, Knowledge
+from plmlab.generation.metrics import answer_scores, references_of, rouge_scores
+from plmlab.generation.model import SegmentedT5
+from plmlab.generation.pretraining import PretrainingRun
+from plmlab.models.seq2seq import Ids, Pair, forced_logits, make_batch, summed_loss, token_losses
+from plmlab.training.loop import train
+from plmlab.training.method import Method, Step
+from plmlab.training.recipe import Precision, Recipe
+from plmlab.training.run import Identity, Result, Run, Score, Work
+from plmlab.training.scoring import map_batches
+
+
+class TeacherForcing(Method[Pair]):
+    def __init__(self, model: SegmentedT5, pairs: Sequence[Pair]) -> None:
+        super().__init__()
+        self.model, self.pairs = model, pairs
+
+    def groups(self, rows: list[int], step: Step) -> list[Pair]:
+        return [self.pairs[row] for row in rows]
+
+    def tokens(self, group: Pair) -> int:
+        return group.tokens
+
+    def loss(self, groups: Sequence[Pair], step: Step) -> tuple[Tensor, float]:
+        return summed_loss(self.model, groups)
+
+
+def loss_rows(model: SegmentedT5, pairs: Sequence[Pair], precision: Precision = "auto") -> np.ndarray:
+    """(pairs, 2): each target's negative log-likelihood, and its tokens."""
+
+    def losses(some: list[Pair]) -> list[float]:
+        batch = make_batch(model, some)
+        return token_losses(forced_logits(model, batch), batch.labels).sum(1).tolist()
+
+    sums = map_batches(model, losses, pairs, lambda pair: pair.tokens, precision=precision)
+    return np.array([sums, [len(pair.target) for pair in pairs]], dtype=np.float32).T
+
+
+def load_generator(folder: Path | str) -> tuple[SegmentedT5, Any]:
+    """The model and tokenizer that a run has kept or, given any other T5, that one with the new layers."""
+    source = T5(name=str(folder))
+    return source.load(SegmentedT5), source.tokenizer()
+
+
+class GenerationRun(Run):
+    study: ClassVar[str] = "generation"
+
+    experiment: str
+    """Tells the run's scores from those of other experiments on the same data."""
+    data: Data
+    design: Design
+    recipe: Recipe | None
+    """None scores the model as it comes: step 0."""
+    reads: Knowledge | Haystack | None = None
+    """With either, the sources are questions, and are scored by exact match and F1 instead of ROUGE."""
+    start: PretrainingRun | None = None
+    prefix: str = ""
+    """Goes before each source that isn't a question."""
+    max_target: PositiveInt = 64
+    """The most tokens that are learnt of a target, or generated."""
+    keep: bool = False
+
+    @property
+    def precision(self) -> Precision:
+        return self.recipe.precision if self.recipe else "auto"
+
+    def identity(self) -> Identity:
+        parts = [
+            f"experiment={self.experiment}",
+            self.reads and self.reads.variant,
+            self.design.size and f"pretraining={'mlm_nsp' if self.start else 'none'}",
+            not self.recipe and "step=0",
+        ]
+        variant = ",".join(part for part in parts if isinstance(part, str))
+        return Identity(
+            self.design.label, self.design.reading, self.data.label if self.recipe else "", variant
+        )
+
+    def execute(self, work: Work) -> Result:
+        model = SegmentedT5.from_pretrained(work.kept_by(self.start)) if self.start else self.design.build()
+        tokenizer, result = self.design.model.tokenizer(), Result()
+        rows = self.data.load().test
+        places: dict[str, Any] = PLACES if isinstance(self.reads, Haystack) else {"test": None}
+        # Before training, so that a test input that is too long is refused at once.
+        tests = {name: self._pairs(tokenizer, "test", work, place) for name, place in places.items()}
+        if self.recipe:
+            self._fine_tune(model, tokenizer, self.recipe, work, result)
+
+        score = answer_scores if self.reads else rouge_scores
+        for name, pairs in tests.items():
+            sources = [pair.source for pair in pairs]
+            outputs = write(model, tokenizer, sources, self.max_target, precision=self.precision)
+            scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
+            result.texts[name] = outputs
+            result.arrays[f"{name}_tokens"] = np.array([len(source) for source in sources], dtype=np.int32)
+            for metric in scores[0]:
+                values = result.arrays[f"{name}_{metric}"] = np.array([s[metric] for s in scores], np.float32)
+                variant = f"place={name}" if name in PLACES else ""
+                result.scores.append(Score(self.data.name, "test", metric, values.mean(), variant=variant))
+            if self.design.size:
+                result.arrays[f"{name}_loss"] = loss_rows(model, pairs, self.precision)
+        if self.keep:
+            work.keep(lambda folder: (model.save_pretrained(folder), tokenizer.save_pretrained(folder)))
+        return result
+
+    def _fine_tune(
+        self, model: SegmentedT5, tokenizer: Any, recipe: Recipe, work: Work, result: Result
+    ) -> None:
+        pairs, dev = (self._pairs(tokenizer, split, work) for split in ("train", "dev"))
+
+        def dev_loss() -> dict[str, float]:
+            loss, tokens = loss_rows(model, dev, recipe.precision).sum(0)
+            return {"dev_loss": loss / tokens}
+
+        history = train(
+            TeacherForcing(model, pairs),
+            len(pairs),
+            recipe,
+            work,
+            evaluate=dev_loss,
+            select=lambda scores: -scores["dev_loss"],
+            evaluate_start=True,
+        )
+        cut = sum(pair.target[-1] != tokenizer.eos_token_id for pair in pairs)
+        result.curve = history.curve
+        result.info |= {"best_step": history.best_step, "train_rows": len(pairs), "cut_targets": cut}
+
+    def _pairs(self, tokenizer: Any, split: str, work: Work, place: float | None = None) -> list[Pair]:
+        if not (rows := getattr(self.data.load(), split)):
+            raise InputError(f"{self.data.label} has no {split} rows.")
+        sources = self.fitted(
+            self._sources(tokenizer, rows, split, work, place), f"{self.data.label} ({split})"
+        )
+        targets = closed(tokenizer, [row.target for row in rows])
+        return [Pair(s, t[: self.max_target]) for s, t in zip(sources, targets, strict=True)]
+
+    def _sources(
+        self, tokenizer: Any, rows: Sequence[Parallel], split: str, work: Work, place: float | None
+    ) -> list[Ids]:
+        if self.reads is None:
+            return closed(tokenizer, [self.prefix + row.source for row in rows])
+        length: int | None = self.design.segment_length
+        if isinstance(self.reads, Haystack):
+            passages = self.reads.passages(rows, split, tokenizer, place)
+            length = length if self.reads.repeat_question else None
+        else:
+            passages = self.reads.passages(rows, split, work)
+        return [
+            with_passages(tokenizer, r.source, own, length) for r, own in zip(rows, passages, strict=True)
+        ]
+
+    def fitted(self, sources: Sequence[Ids], what: str) -> list[Ids]:
+        """Cut to one segment if the design truncates, and otherwise whole or refused. `what` names them."""
+        if self.design.reading == "truncated":
+            return [(*source[:-1][: self.design.segment_length - 1], source[-1]) for source in sources]
+        if (longest := max(map(len, sources), default=0)) > self.design.max_input:
+            raise InputError(
+                f"{what} has an input of {longest:,} tokens, but `max_input` is {self.design.max_input:,}. "
+                "Raise it, or shorten the input."
+            )
+        return list(sources)
+
+    def generate(self, model: SegmentedT5, tokenizer: Any, texts: Sequence[str], **how: Any) -> list[str]:
+        """What this run's model writes for sources that aren't questions."""
+        sources = self.fitted(closed(tokenizer, [self.prefix + text for text in texts]), "The request")
+        return write(model, tokenizer, sources, self.max_target, precision=self.precision, **how)

@@ -1,0 +1,36 @@
+"""From texts and passages to the generator's input. The end token closes a segment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from plmlab.models.seq2seq import Ids
+
+
+def ids_of(tokenizer: Any, texts: Sequence[str]) -> list[Ids]:
+    """Uncut, and with no end token: not even where the text spells one."""
+    if not texts:
+        return []
+    spaced = [text.replace(tokenizer.eos_token, " ".join(tokenizer.eos_token)) for text in texts]
+    rows = tokenizer(spaced, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    return [tuple(row) for row in rows]
+
+
+def closed(tokenizer: Any, texts: Sequence[str]) -> list[Ids]:
+    return [(*ids, tokenizer.eos_token_id) for ids in ids_of(tokenizer, texts)]
+
+
+def with_passages(tokenizer: Any, question: str, passages: Sequence[str], segment_length: int | None) -> Ids:
+    """Each passage forms a segment with the question, worded as T5 was taught to answer.
+
+    A passage that is too long fills several segments, or with no `segment_length`, runs on.
+    """
+    asked, marker, *texts = ids_of(tokenizer, [f"question: {question}", "context:", *passages])
+    end = tokenizer.eos_token_id
+    head = (*asked, *marker)[: segment_length and segment_length // 2]
+    # A question that would crowd out the passages is also given whole, by itself.
+    ids = [*asked, end] if len(head) < len(asked) or not any(texts) else []
+    for text in filter(None, texts):
+        room = segment_length - len(head) - 1 if segment_length else len(text)
+        for start in range(0, len(text), room):
+            ids += [*head, *text[start : start + room], end]
+    return tuple(ids)

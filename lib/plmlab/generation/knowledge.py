@@ -1,0 +1,165 @@
+"""What a question is given to read: passages from a knowledge base, or one long document."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from plmlab.data import Data, Parallel, read_passages
+from plmlab.errors import InputError
+from plmlab.generation.inputs import ids_of
+from plmlab.generation.metrics import holds_answer, normalise
+from plmlab.generation.retrieval import NOTHING, Retriever
+from plmlab.models.source import Model
+from plmlab.settings import Input, Settings
+from plmlab.training.record import read_record
+from plmlab.training.run import Identity, Result, Run, Score, Work
+
+SPLITS = ("train", "dev", "test")
+RECALL_AT = (1, 3, 5, 10, 20)
+PLACES = {"early": 0.0, "midway": 0.5, "late": 1.0}
+Passages = list[list[str]]
+"""For each question."""
+
+
+class PassageFiles(Input):
+    path: str
+    """A file or a folder."""
+
+    @property
+    def label(self) -> str:
+        return Path(self.path).name
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(read_passages(self.path)).encode()).hexdigest()
+
+    def downloads(self) -> list[str]:
+        return []
+
+
+class KnowledgeBase(Settings):
+    """The paragraphs of all of a data set's splits, and the user's own passages."""
+
+    data: Data
+    files: PassageFiles | None = None
+
+    def load(self) -> list[str]:
+        splits = self.data.load()
+        paragraphs = [row.context for split in SPLITS for row in getattr(splits, split) if row.context]
+        if passages := paragraphs + (read_passages(self.files.path) if self.files else []):
+            return list(dict.fromkeys(passages))
+        raise InputError(
+            f"The knowledge base is empty: {self.data.label} has no `context`, and no `passages` are set."
+        )
+
+
+def gold_paragraph(row: Parallel) -> str:
+    if not row.context:
+        raise InputError(f"The question {row.source[:60]!r} has no `context`, so it has no gold paragraph.")
+    return row.context
+
+
+class RetrievalRun(Run):
+    """The best passages for every question."""
+
+    study: ClassVar[str] = "generation"
+
+    data: Data
+    base: KnowledgeBase
+    encoder: Model | None = None
+    """Without one, BM25."""
+    depth: PositiveInt = max(RECALL_AT)
+
+    def identity(self) -> Identity:
+        return Identity(self.encoder.label if self.encoder else "bm25", "retrieval")
+
+    def execute(self, work: Work) -> Result:
+        splits, passages = self.data.load(), self.base.load()
+        retriever = Retriever(passages, self.encoder)
+        found = {
+            split: retriever.search([row.source for row in getattr(splits, split)], self.depth)
+            for split in SPLITS
+        }
+        plain = [normalise(passage) for passage in passages]
+        pairs = list(zip(splits.test, found["test"].tolist(), strict=True))
+        hits = {"answer": [[i != NOTHING and holds_answer(plain[i], row) for i in own] for row, own in pairs]}
+        if all(row.context for row in splits.test):
+            hits["gold"] = [[i != NOTHING and passages[i] == row.context for i in own] for row, own in pairs]
+        result = Result(arrays=found, info={"passages": len(passages)})
+        for kind, rows in hits.items():
+            result.arrays[f"{kind}_within"] = within = np.logical_or.accumulate(rows, axis=1)
+            for k in (k for k in RECALL_AT if k <= self.depth):
+                variant = f"k={k},finds={kind}"
+                result.scores.append(
+                    Score(self.data.name, "test", "recall", within[:, k - 1].mean(), "", variant)
+                )
+        return result
+
+
+class Knowledge(Settings):
+    """Up to k passages, each in a segment with the question."""
+
+    source: Literal["none", "random", "retrieved", "gold"]
+    retrieval: RetrievalRun
+    k: PositiveInt = 3
+
+    @property
+    def variant(self) -> str:
+        k = f",k={self.k}" if self.source in ("random", "retrieved") else ""
+        by = f",by={self.retrieval.encoder.label}" if self.retrieval.encoder else ""
+        return f"knowledge={self.source}{k}{by}"
+
+    def passages(self, rows: Sequence[Parallel], split: str, work: Work) -> Passages:
+        if self.source in ("none", "gold"):
+            return [[gold_paragraph(row)] if self.source == "gold" else [] for row in rows]
+        base = self.retrieval.base.load()
+        if self.source == "random":
+            rng = np.random.default_rng([work.seed, SPLITS.index(split)])
+            return [
+                [base[i] for i in rng.choice(len(base), min(self.k, len(base)), replace=False)] for _ in rows
+            ]
+        found = read_record(work.folders[self.retrieval]).arrays[split]
+        if len(found) != len(rows) or self.k > self.retrieval.depth:
+            raise InputError("The retrieval must be of the same questions, and at least k deep.")
+        return [[base[i] for i in own[: self.k] if i != NOTHING] for own in found]
+
+
+class Haystack(Settings):
+    """One document, in which the gold paragraph stands among others that don't hold the answer."""
+
+    base: KnowledgeBase
+    tokens: PositiveInt = 2048
+    """The least length of the document."""
+    repeat_question: bool = False
+    """Put the question in every segment, and not only in the first."""
+
+    @property
+    def variant(self) -> str:
+        return f"question={'repeated' if self.repeat_question else 'once'}"
+
+    def passages(self, rows: Sequence[Parallel], split: str, tokenizer: Any, place: float | None) -> Passages:
+        """`place` is 0 for first, 1 for last, None for anywhere. The other paragraphs don't depend on it."""
+        base = self.base.load()
+        plain = [normalise(passage) for passage in base]
+        lengths = dict(zip(base, map(len, ids_of(tokenizer, base)), strict=True))
+        documents = []
+        for number, row in enumerate(rows):
+            rng = np.random.default_rng([SPLITS.index(split), number])
+            gold, others = gold_paragraph(row), list[str]()
+            length = lengths[gold]
+            for i in rng.permutation(len(base)):
+                if length < self.tokens and base[i] != gold and not holds_answer(plain[i], row):
+                    others.append(base[i])
+                    length += lengths[base[i]]
+            if length < self.tokens:
+                raise InputError(
+                    f"The paragraphs make a document of only {length:,} tokens, not {self.tokens:,}. "
+                    "Add passages, or lower `distance_tokens`."
+                )
+            others.insert(round((rng.random() if place is None else place) * len(others)), gold)
+            documents.append([" ".join(others)])
+        return documents

@@ -1,0 +1,159 @@
+"""T5 with an encoder that reads segments: each one alone, and then all of them together in one layer."""
+
+import copy
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+from transformers import T5Config, T5ForConditionalGeneration, initialization
+from transformers.modeling_outputs import BaseModelOutput
+from transformers.models.t5.modeling_t5 import T5Stack
+
+from plmlab.errors import InputError
+
+MAX_TOKENS = 16_384
+MAX_SEGMENTS = 512
+LENGTH_CLASS = 64
+
+
+class SegmentedT5Config(T5Config):
+    segment_length: int | None = 256
+    """The most tokens in a segment. None reads the input whole, with full attention in every layer."""
+    segment_positions: bool = True
+    cross_segment: bool = True
+
+
+def number_segments(input_ids: Tensor, real: Tensor, end_id: int, length: int | None) -> Tensor:
+    """Each token's segment, from 0; -1 for padding. A segment ends with `end_id` or after `length` tokens."""
+    if length is None:
+        return real.long() - 1
+    seen = real.cumsum(1)
+    seen_at_last_end = (seen * (real & (input_ids == end_id))).cummax(1).values
+    place = seen - 1 - F.pad(seen_at_last_end[:, :-1], (1, 0))
+    opens = real & (place % length == 0)
+    return (opens.cumsum(1) - 1).masked_fill(~real, -1)
+
+
+class SegmentPositions(nn.Module):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(MAX_SEGMENTS, config.d_model))
+
+    def forward(self, segments: Tensor) -> Tensor:
+        return F.embedding(segments.clamp(min=0), self.weight)
+
+
+class CrossSegmentAttention(nn.Module):
+    """Attention(H, H, H). Without T5's position bias, no (tokens, tokens) matrix is ever stored."""
+
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        self.heads, inner = config.num_heads, config.num_heads * config.d_kv
+        self.q, self.k, self.v = (nn.Linear(config.d_model, inner, bias=False) for _ in range(3))
+        self.o = nn.Linear(inner, config.d_model, bias=False)
+
+    def project(self, states: Tensor) -> list[Tensor]:
+        """Queries, keys and values, each (batch, heads, tokens, d_kv)."""
+        # T5's states are small. Unnormalised, they would make the attention all but uniform.
+        normed = F.rms_norm(states, states.shape[-1:], eps=1e-6)
+        projected = self.q(normed), self.k(normed), self.v(states)
+        return [each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in projected]
+
+    def forward(self, states: Tensor, real: Tensor) -> Tensor:
+        mixed = F.scaled_dot_product_attention(*self.project(states), attn_mask=real[:, None, None])
+        return self.o(mixed.transpose(1, 2).flatten(2))
+
+
+class InitialisedLikeT5:
+    """In a model from outside its own package, transformers skips the initialisation of modules that
+    have no weights but their children's. T5's attention and ours are such modules."""
+
+    @classmethod
+    def is_custom_code(cls) -> bool:
+        return False
+
+
+class SegmentEncoder(InitialisedLikeT5, T5Stack):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__(config)
+        self.positions = SegmentPositions(config) if config.segment_positions else None
+        self.cross_segment = CrossSegmentAttention(config) if config.cross_segment else None
+
+    def _init_weights(self, module: nn.Module) -> None:
+        """Both additions start at zero, so that they leave a pre-trained model as it is."""
+        if isinstance(module, SegmentPositions):
+            initialization.zeros_(module.weight)
+        elif isinstance(module, CrossSegmentAttention):
+            for projection in (module.q, module.v):
+                initialization.normal_(projection.weight, std=self.config.d_model**-0.5)
+            # With keys like its queries, the layer starts out linking similar words.
+            initialization.copy_(module.k.weight, module.q.weight)
+            initialization.zeros_(module.o.weight)
+        else:
+            super()._init_weights(module)
+
+    def segments(self, input_ids: Tensor, real: Tensor) -> Tensor:
+        segments = number_segments(input_ids, real, self.config.eos_token_id, self.config.segment_length)
+        tokens, count = int(real.sum(1).max()), int(segments.max()) + 1
+        if tokens > MAX_TOKENS or count > MAX_SEGMENTS:
+            raise InputError(
+                f"An input has {tokens:,} tokens in {count:,} segments. "
+                f"The limit is {MAX_TOKENS:,} tokens and {MAX_SEGMENTS} segments."
+            )
+        if not real.any(1).all():
+            raise InputError("An input has no tokens.")
+        return segments
+
+    def encode_apart(self, input_ids: Tensor, segments: Tensor) -> Tensor:
+        """H, with the position signal: (batch, tokens, d_model), laid out like `input_ids`."""
+        real = segments >= 0
+        in_batch = segments + MAX_SEGMENTS * torch.arange(len(segments), device=segments.device)[:, None]
+        pieces = input_ids[real].split(in_batch[real].unique_consecutive(return_counts=True)[1].tolist())
+        alike = defaultdict(list)  # segments of similar length share a pass, which saves padding
+        for index, piece in enumerate(pieces):
+            alike[(len(piece) - 1) // LENGTH_CLASS].append(index)
+        encoded = {}
+        for indices in alike.values():
+            ids = pad_sequence([pieces[index] for index in indices], batch_first=True)
+            mask = pad_sequence([torch.ones_like(pieces[index]) for index in indices], batch_first=True)
+            states = super().forward(input_ids=ids, attention_mask=mask, return_dict=True).last_hidden_state
+            encoded |= {i: own[: len(pieces[i])] for i, own in zip(indices, states.unbind(), strict=True)}
+        joined = torch.cat([encoded[index] for index in range(len(pieces))])
+        states = joined.new_zeros(*input_ids.shape, joined.shape[-1]).index_put((real,), joined)
+        return states + self.positions(segments) if self.positions else states
+
+    def forward(
+        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **unused: Any
+    ) -> BaseModelOutput:
+        if input_ids is None:
+            raise InputError("The segment encoder needs input_ids: it finds the segments' ends in them.")
+        real = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
+        states = self.encode_apart(input_ids, self.segments(input_ids, real))
+        if self.cross_segment:
+            states = states + self.cross_segment(states, real)
+        return BaseModelOutput(last_hidden_state=states)
+
+
+class SegmentedT5(InitialisedLikeT5, T5ForConditionalGeneration):
+    """Takes T5's inputs and any T5 checkpoint. Texts joined by `</s>` are encoded apart."""
+
+    config_class = SegmentedT5Config
+
+    def __init__(self, config: T5Config) -> None:
+        for name in ("segment_length", "segment_positions", "cross_segment"):
+            setattr(config, name, getattr(config, name, getattr(SegmentedT5Config, name)))
+        if config.segment_length is not None and config.segment_length < 1:
+            raise InputError(f"segment_length must be at least 1, not {config.segment_length}.")
+        super().__init__(config)
+        encoder_config = copy.deepcopy(config)
+        encoder_config.use_cache = False
+        self.encoder = SegmentEncoder(encoder_config)
+        self.post_init()
+
+    @classmethod
+    def from_config(cls, config: T5Config) -> "SegmentedT5":
+        """With random weights."""
+        return cls._from_config(config)

@@ -1,0 +1,60 @@
+"""Finding passages for a query, by its words or by its meaning."""
+
+from collections.abc import Iterable, Sequence
+
+import bm25s
+import numpy as np
+from numpy.typing import ArrayLike
+
+from plmlab.errors import InputError
+from plmlab.models.source import Model
+from plmlab.training.scoring import embed_sentences
+
+NOTHING = -1
+
+
+def words_of(texts: Sequence[str]) -> list[list[str]]:
+    return bm25s.tokenize(list(texts), token_pattern=r"\w+", return_ids=False, show_progress=False)
+
+
+class Retriever:
+    """BM25 (k1 = 1.5, b = 0.75) or, given a sentence `encoder`'s name or folder, cosine similarity."""
+
+    def __init__(self, passages: Sequence[str], encoder: Model | str | None = None) -> None:
+        if isinstance(passages, str):
+            raise InputError("Give a list of passages. `plmlab.data.read_passages` reads a file or folder.")
+        self.passages, words = list(passages), words_of(passages)
+        if not any(words):
+            raise InputError("The knowledge base is empty: no passage has a word to search for.")
+        source = Model(name=encoder) if isinstance(encoder, str) else encoder
+        self._encoder = (source.load(), source.tokenizer()) if source else None
+        if self._encoder:
+            self._vectors = embed_sentences(*self._encoder, self.passages)
+        else:
+            self._index = bm25s.BM25(k1=1.5, b=0.75)
+            self._index.index(words, show_progress=False)
+
+    def search(self, queries: Sequence[str], k: int) -> np.ndarray:
+        """(queries, k) indices of passages, the best first. -1 fills the places that have no match."""
+        if k < 1 or isinstance(queries, str):
+            raise InputError("A search takes a list of queries, and a k of at least 1.")
+        found = np.full((len(queries), k), NOTHING, dtype=np.int32)
+        for row, scores in zip(found, self._scores(queries), strict=True):
+            matches = np.flatnonzero(scores > 0)
+            best = matches[np.argsort(-scores[matches], kind="stable")[:k]]
+            row[: len(best)] = best
+        return found
+
+    def _scores(self, queries: Sequence[str]) -> Iterable[np.ndarray]:
+        if not queries:
+            return []
+        if self._encoder:
+            vectors = embed_sentences(*self._encoder, queries)
+            return (self._vectors @ v * bool(q.strip()) for q, v in zip(queries, vectors, strict=True))
+        return (self._index.get_scores(words) if words else np.zeros(0) for words in words_of(queries))
+
+
+def recall_at(found: ArrayLike, gold: ArrayLike, k: int) -> float:
+    """The share of queries whose `gold` passage is among the first `k` of those `found`."""
+    first = np.asarray(found)[:, :k]
+    return float(((first == np.asarray(gold)[:, None]) & (first != NOTHING)).any(1).mean())

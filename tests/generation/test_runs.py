@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+import torch
+
+from plmlab.bench import long_input
+from plmlab.data import Data, resolve
+from plmlab.errors import InputError
+from plmlab.generation import Decoding, Retriever, ask, load_generator
+from plmlab.generation.answering import NO_MATCH
+from plmlab.generation.decoding import write
+from plmlab.generation.design import T5, Design, Size
+from plmlab.generation.diversity import DecodingRun
+from plmlab.generation.experiment import GenerationRun
+from plmlab.generation.knowledge import Haystack, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
+from plmlab.generation.pretraining import MASK_TOKEN, PretrainingRun, breaks_in, masked_pair
+from plmlab.generation.probing import peak_tensor_bytes
+from plmlab.models.seq2seq import IGNORED
+from plmlab.options import Options
+from plmlab.training.execute import execute
+from plmlab.training.recipe import Recipe
+from plmlab.training.run import Work
+
+DESIGN = Design(model=T5(name="tiny-t5"), segment_length=64, dropout=0)
+TOKENIZER = DESIGN.model.tokenizer()
+SQUAD, DIALOGUES = Data(name="squad", sample=True), Data(name="dialogsum", sample=True)
+BASE = KnowledgeBase(data=SQUAD)
+
+
+@pytest.fixture
+def finish(tmp_path):
+    return lambda run: execute(run, Options(out=tmp_path))
+
+
+def own_data(tmp_path, text):
+    (path := tmp_path / "own.csv").write_text(text)
+    return resolve(str(path), profile="quick", task="parallel", dev_file=str(path), test_file=str(path))
+
+
+def test_a_reader_learns_from_the_users_questions_and_folder_of_passages(tmp_path, finish):
+    data = own_data(tmp_path, "question,answer\nWhat do owls hunt?,mice\nWhen does grain ripen?,August\n")
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "a.md").write_text("Owls hunt mice.\n\nGrain ripens in August.\n\nNothing else.")
+    retrieval = RetrievalRun(data=data, base=KnowledgeBase(data=data, files=PassageFiles(path=str(folder))))
+    run = GenerationRun(
+        experiment="knowledge",
+        data=data,
+        design=DESIGN,
+        recipe=Recipe(steps=60, learning_rate=1e-2, evaluate_every=60),
+        reads=Knowledge(source="retrieved", retrieval=retrieval),
+        keep=True,
+    )
+    assert GenerationRun.model_validate_json(run.model_dump_json()) == run
+    record = finish(run)
+    assert record.texts["test"] == ["mice", "August"]
+    assert record.arrays["test_exact_match"].tolist() == [1, 1]
+    assert finish(run.replace(recipe=None)).arrays["test_exact_match"].tolist() == [0, 0]
+    assert finish(retrieval).arrays["answer_within"][:, 0].all()
+
+    generator, retriever = load_generator(record.kept), Retriever(retrieval.base.load())
+    answer = ask(*generator, retriever, "What do owls hunt?")
+    assert (answer.text, answer.passages, answer.note) == ("mice", ["Owls hunt mice."], "")
+    assert 0.3 < answer.support[0] <= 1
+    assert ask(*generator, retriever, "Zebras?")[1:] == ([], [], NO_MATCH)
+    with pytest.raises(InputError, match="question is empty"):
+        ask(*generator, retriever, " ")
+
+
+def test_each_source_gives_its_passages(finish, tmp_path):
+    retrieval, rows = RetrievalRun(data=SQUAD, base=BASE), SQUAD.load().test
+    work = Work(0, tmp_path, folders={retrieval: finish(retrieval).folder})
+
+    def given(source):
+        return Knowledge(source=source, retrieval=retrieval, k=2).passages(rows, "test", work)
+
+    assert given("none") == [[]] * len(rows)
+    assert given("gold") == [[row.context] for row in rows]
+    assert all(row.context in own for row, own in zip(rows, given("retrieved"), strict=True))
+    assert all(len(set(own)) == 2 for own in given("random"))
+    assert given("random") == given("random") != given("retrieved")
+
+
+def test_only_the_gold_paragraphs_place_differs_between_documents():
+    rows, haystack = SQUAD.load().test, Haystack(base=BASE, tokens=400)
+    places = [haystack.passages(rows, "test", TOKENIZER, place) for place in (0, 0.5, 1)]
+    for row, (early,), (midway,), (late,) in zip(rows, *places, strict=True):
+        assert early.index(row.context) == 0 < midway.index(row.context) < late.index(row.context)
+        assert late.endswith(row.context)
+        assert len({tuple(text.replace(row.context, "").split()) for text in (early, midway, late)}) == 1
+        assert row.target not in early.replace(row.context, "").split()
+        assert len(TOKENIZER(early).input_ids) > 380
+    with pytest.raises(InputError, match="not 4,000"):
+        haystack.replace(tokens=4000).passages(rows, "test", TOKENIZER, 0)
+
+
+def test_long_input_is_refused_unless_the_design_truncates(finish):
+    run = GenerationRun(experiment="x", data=DIALOGUES, design=DESIGN.replace(max_input=70), recipe=None)
+    with pytest.raises(InputError, match="`max_input` is 70"):
+        finish(run)
+    truncated = run.replace(design=run.design.replace(reading="truncated"), max_target=2)
+    assert finish(truncated).arrays["test_tokens"].max() == 64
+
+
+def test_a_set_without_paragraphs_or_passages_has_no_knowledge_base():
+    with pytest.raises(InputError, match="knowledge base is empty"):
+        KnowledgeBase(data=DIALOGUES).load()
+
+
+def test_masking_follows_berts_shares_and_the_next_sentence_label_is_true():
+    breaks = breaks_in(TOKENIZER, [row.source for row in DIALOGUES.load().train], 40)
+    rng, mask = np.random.default_rng(0), TOKENIZER.convert_tokens_to_ids(MASK_TOKEN)
+    pairs = [(own, masked_pair(own, breaks, TOKENIZER, rng)) for own in breaks * 15]
+    for own, pair in pairs:
+        whole = tuple(
+            i if label == IGNORED else label for i, label in zip(pair.ids, pair.labels, strict=True)
+        )
+        assert (whole[len(own.before) + 1 : -1] == own.after) == pair.follows
+        assert pair.ids.count(TOKENIZER.eos_token_id) == 2
+    ids, labels = (np.concatenate([pair[side] for _, pair in pairs]) for side in (0, 1))
+    chosen = labels != IGNORED
+    shares = [chosen.mean(), (ids[chosen] == mask).mean(), (ids == labels)[chosen].mean()]
+    assert shares == pytest.approx([0.15, 0.8, 0.1], abs=0.02)
+    assert np.mean([pair.follows for _, pair in pairs]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_pretraining_learns_and_fine_tuning_starts_from_it(finish):
+    design = DESIGN.replace(size=Size(width=32, layers=1), segment_length=24)
+    recipe = Recipe(steps=30, batch_size=8, learning_rate=1e-2, evaluate_every=30)
+    start = PretrainingRun(data=DIALOGUES, design=design, recipe=recipe)
+    first, last = finish(start).curve
+    assert last["mlm_loss"] < first["mlm_loss"] - 0.5
+    run = GenerationRun(experiment="x", data=DIALOGUES, design=design, recipe=None, max_target=20)
+    losses = [finish(each).arrays["test_loss"][:, 0].sum() for each in (run.replace(start=start), run)]
+    assert losses[0] < losses[1]
+
+
+def test_sampling_varies_and_its_narrowest_forms_are_greedy():
+    model, sources = DESIGN.build(), [(50, 60, 2)] * 6
+
+    def written(**settings):
+        return write(model, TOKENIZER, sources, 6, Decoding(**settings))
+
+    assert len(set(written())) == 1
+    assert written(top_k=1) == written(top_p=1e-6) == written()
+    assert len(set(written(top_p=1.0))) > 1
+    assert Decoding(top_p=0.9).options()["top_k"] == 0
+
+
+def test_post_processing_removes_the_repeats_that_a_model_has_learnt(tmp_path, finish):
+    data = own_data(tmp_path, "source,target\nname[Ox],Ox is a resturant. Ox is a resturant.\n")
+    recipe = Recipe(steps=80, learning_rate=1e-2, evaluate_every=80)
+    generator = GenerationRun(experiment="x", data=data, design=DESIGN, recipe=recipe, keep=True)
+    record = finish(DecodingRun(generator=generator, decoding=Decoding(beams=2)))
+    scores = {(score.metric, score.variant): score.value for score in record.scores}
+    assert record.texts["cleaned"] == ["Ox is a restaurant."]
+    assert scores["bleu", "text=raw"] == pytest.approx(100)
+    assert scores["repeats", "text=raw"] == pytest.approx(2 / 6)
+    assert (scores["repeats", "text=cleaned"], scores["slots_covered", "text=cleaned"]) == (0, 1)
+
+
+def test_peak_bytes_count_what_is_alive_at_once():
+    def one_after_another():
+        for _ in range(3):
+            torch.ones(250_000)
+
+    assert peak_tensor_bytes(one_after_another) == 1_000_000
+    assert peak_tensor_bytes(lambda: [torch.ones(250_000) for _ in range(3)]) == 3_000_000
+
+
+def test_the_benchmark_finds_that_segments_need_less_memory():
+    assert long_input.measure(1, tiny=True)["memory_ratio"] < 1

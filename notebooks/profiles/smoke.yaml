@@ -39,3 +39,13 @@
   distance_tokens: 300
   mlm_nsp: {steps: 4}
   lengths: [256, 512]
+
+05_exposure_bias:
+  model: tiny-t5
+  watched_rows: 3
+  max_length: 12
+  batch_size: 8
+  learning_rate: 3.0e-3
+  small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, evaluate_every: 15, batch_size: 16, learning_rate: 5.0e-3}}
+  small_seeds: [0, 1]
+  small_cures: [sentence_coin]

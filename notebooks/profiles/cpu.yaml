@@ -1,6 +1,9 @@
 # cpu: real data with small and base models, for hours on a CPU. Its results are committed.
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
 
+01_data_inspection:
+  train_rows: null
+
 03_cet_training:
   train_rows: null
   dev_rows: null
@@ -20,3 +23,19 @@
 
 02_reference_retrieval:
   similarity: spacy
+
+05_exposure_bias:
+  train_rows: 2000
+  watched_rows: 200
+  test_rows: 400
+  probed_rows: 150
+  short_first: null
+  seeds: [0, 1]
+  epochs: 3
+  learning_rate: 3.0e-4
+  checkpoints: 6
+  # The wide comparison is about half of the time. To leave it out: --set small_model=null
+  small_model: {}
+  small_seeds: [0, 1, 2]
+  small_recipe: {learning_rate: 5.0e-4, batch_size: 32, schedule: linear, beta2: 0.98, micro_batch_tokens: 1024}
+  small_changes: {general_share: 0.33, test_rows: 1000, checkpoints: 4}

@@ -1,6 +1,9 @@
 # paper: the sources' own data, models and settings. It needs a GPU.
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
 
+01_data_inspection:
+  train_rows: null
+
 03_cet_training:
   dataset: [obqa, csqa, arc_easy, arc_challenge]
   train_rows: null
@@ -21,3 +24,30 @@
 02_reference_retrieval:
   dataset: [obqa, csqa, arc_easy, arc_challenge]
   similarity: spacy
+
+05_exposure_bias:
+  general_share: 0.5
+  train_rows: 2000
+  watched_rows: 2000
+  test_rows: null
+  probed_rows: 1000
+  short_first: null
+  max_length: 256
+  model: google-t5/t5-base
+  seeds: [0, 1, 2]
+  epochs: 20
+  batch_size: 64
+  learning_rate: 3.0e-4
+  recipe: {micro_batch_tokens: 4096}
+  checkpoints: 10
+  cures: [sentence_coin, token_coin]
+  small_model:
+    vocabulary: 10000
+    layers: 4
+    dropout: 0.3
+    max_length: 256
+    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, epochs: 60, warmup: 2000, micro_batch_tokens: 8192}
+  small_seeds: [0, 1, 2]
+  small_cures: [sentence_coin, token_coin, exponential, inverse_sigmoid, constant, always, argmax, softmax, top_k,
+                sequential, sequential_always, uniform, word_oracle, sentence_oracle]
+  small_recipe: {learning_rate: 5.0e-4, schedule: linear, beta2: 0.98, micro_batch_tokens: 8192}

@@ -130,6 +130,16 @@ def test_labelled_texts(write, name, content, expected):
     assert read_examples(write(name, content), "label") == [Labelled(*row) for row in expected]
 
 
+def test_no_row_of_data_is_taken_for_the_header(write):
+    numbers = write("a.csv", "good,2\nbad,1\nfine,2\n")
+    assert len(read_examples(numbers, "label", columns={"text": "1", "label": "2"})) == 3
+    lines = ["Hello", "Review, please", "Thank\xa0you"]
+    assert [row.text for row in read_examples(write("a.txt", "\n".join(lines)), "label")] == [
+        *lines[:2],
+        "Thank you",
+    ]
+
+
 def test_the_hubs_label_numbers_get_their_names_back(tmp_path):
     info = json.dumps({"info": {"features": {"label": {"names": ["no", "yes"]}}}})
     pq.write_table(
@@ -195,7 +205,9 @@ def test_other_columns_are_mapped_by_name_or_number(write):
         ("choice", "question,A,B,C,answer\nWhy?,x,,z,A\n", "row 2: option 2 is empty"),
         ("choice", "question,A,B,answer\nWhy?,x,,A\n", "row 2: a question needs two options"),
         ("choice", "question,A,B,D,answer\nWhy?,x,y,z,A\n", "no column for the options"),
-        ("label", "text,label\na,x\ntext,label\n", "row 3: the header stands here again"),
+        ("label", "text,label\na,x\ntext,label\n", "row 3: this row repeats the header"),
+        ("label", "Satz,Klasse\na,x\nb,question\nc,x\n", "no column for the text among: Satz"),
+        ("label", "a,question\nb,x\nc,question\n", "row 3: this row repeats the header"),
         ("label", "premise,hypothesis,label\na,b,x\nc,,y\n", "row 3: the second text is empty"),
         ("label", "Satz,Klasse\na,x\nb,x\n", "no column for the text"),
         ("parallel", "source,target\na,b\nc,\n", "row 3: the target is empty"),

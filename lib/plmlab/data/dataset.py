@@ -68,6 +68,11 @@ class Data(Input):
     def task(self) -> Task:
         return self.own.task if self.own else CATALOGUE[self.name].task
 
+    @property
+    def published(self) -> int:
+        """The rows of a complete copy over all splits; 0 for the sample, own files, or where unknown."""
+        return 0 if self.own or self.sample else CATALOGUE[self.name].published
+
     def load(self) -> Splits[Any]:
         """The examples. The lists are the caller's to change."""
         splits = _load(self, self._stamps())
@@ -151,11 +156,10 @@ def _checked(data: Data, profile: str) -> Data:
             raise _not_here(data, cause)
         _say(f"{data.label} can't be had ({cause}), so the model-written built-in sample stands in.")
         return data.replace(sample=True)
-    published = CATALOGUE[data.name].published
-    if profile == "paper" and (rows := load_real(data.name, data.subset).rows) < published:
+    if profile == "paper" and (rows := load_real(data.name, data.subset).rows) < data.published:
         into = f" --data {folder}" if folder else ""
         raise InputError(
-            f"This copy of {data.label} has {rows:,} of the {published:,} published rows, "
+            f"This copy of {data.label} has {rows:,} of the {data.published:,} published rows, "
             f"and the profile paper needs them all. Run `plmlab data fetch {data.name}{into}`."
         )
     return data

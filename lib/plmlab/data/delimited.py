@@ -112,8 +112,10 @@ def _separator(path: Path, text: str, recognise: Recognise) -> str:
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         known = max((recognise(cells) for cells in rows if len(cells) > 1), default=0)
         alike = max(widths.values(), default=0)
-        # Sentences hold commas too, so plain text is a table only by its names or its tabs.
-        if known or (2 * widths.total() > len(rows) and (named or separator == "\t")):
+        # Sentences hold commas too, so only a .csv is cut at them on no other evidence.
+        likely = known or separator == "\t" or named == ","
+        names_needed = 1 if separator in (named, "\t") else 2
+        if known >= names_needed or (likely and 2 * widths.total() > len(rows)):
             merits[separator] = (known, alike, separator == named)
     first = _unquoted(text.lstrip().partition("\n")[0])
     if not any(known for known, *_ in merits.values()) and recognise([first]):
@@ -164,7 +166,8 @@ def read_delimited(path: Path, text: str, recognise: Recognise, has_header: bool
     top = Parser(path, text, separator, quotes).top()
     if not top:
         raise InputError(f"{path} is empty.")
-    start, first_row, notes = 0, 1, ()
+    start, first_row = 0, 1
+    notes: tuple[str, ...] = ()
     if has_header:
         position = find_header([row for row, _ in top], recognise)
         (header_row, cells), end = top[position]

@@ -220,6 +220,7 @@ def grouped(pairs: Iterable[tuple[str, str]]) -> list[Parallel]:
 
 
 def squad(dev: Path) -> Splits[Parallel]:
+    rows: list[tuple[str, str, list[str], str]]
     if suffix(dev) == ".json":
         rows = [
             (
@@ -239,7 +240,7 @@ def squad(dev: Path) -> Splits[Parallel]:
     titles = sorted({title for title, *_ in rows})
     held_out, train = draw(titles, len(titles) // 3, "squad")
     parts = [train, *draw(held_out, len(held_out) * 3 // 8, "squad dev")]
-    splits = [[with_references(*row) for title, *row in rows if title in part] for part in parts]
+    splits = [[with_references(*row[1:]) for row in rows if row[0] in part] for part in parts]
     note = f"The official dev set is split by article: {' / '.join(str(len(part)) for part in parts)}."
     return Splits(splits[0], splits[1], splits[2], notes=(note,))
 

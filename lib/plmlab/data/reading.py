@@ -5,7 +5,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,36 +62,44 @@ def _guess_roles(table: Table, task: Task) -> dict[str, str]:
     return {"label": label, **dict(zip(("text", "text_pair"), texts, strict=False))}
 
 
-def _open(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
-    """The file's table and its columns' roles."""
-    names = [part.strip() for name in mapping.values() for part in name.split(",") if part.strip()]
-    by_number = bool(names) and all(name.isdigit() for name in names)
-    try:
-        table = read_any(path, lambda cells: count_known(cells, task, mapping))
-        roles = match_roles(table.header, task, mapping)
-        for name in (name for columns in roles.values() for name in columns):
-            table.index(name)
-        if missing := [role for role in REQUIRED[task] if role not in roles]:
-            raise missing_column(table, missing[0])
-        return table, roles
-    except InputError as error:
-        if names and not by_number:
-            raise
-        failure = error
+def _with_header(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
+    table = read_any(path, lambda cells: count_known(cells, task, mapping))
+    roles = match_roles(table.header, task, mapping)
+    columns = {name: table.values(name) for names in roles.values() for name in names}
+    if missing := [role for role in REQUIRED[task] if role not in roles]:
+        raise missing_column(table, missing[0])
+    if len(table.header) > 1:
+        for i, cells in enumerate(zip(*columns.values(), strict=True)):
+            if cells == tuple(columns):
+                raise table.error(i, "this row repeats the header. Keep one header, above all the rows.")
+    return table, roles
 
+
+def _without_header(path: Path, task: Task) -> tuple[Table, Roles] | None:
     try:
         table = read_any(path, lambda cells: 0, has_header=False)
-    except InputError as error:
-        raise error if by_number else failure from None
-    first = [as_text(table.values(name)[0]) for name in table.header]
+    except InputError:
+        return None
+    if list(table.header) != numbered(len(table.header)):
+        return None
     usual = {name for names in NAMES[task].values() for name in names.split()}
-    if table.header != tuple(numbered(len(first))) or (not by_number and usual & set(map(key, first))):
-        raise failure
-    guessed = mapping if by_number else _guess_roles(table, task)
-    roles = match_roles((), task, guessed)
-    if not all(role in roles for role in REQUIRED[task]):
-        raise failure
-    return table, roles
+    guessed = _guess_roles(table, task)
+    if not guessed or any(key(table.column(name)[0]) in usual for name in table.header):
+        return None
+    note = f"{path.name} has no header that is known, so its first row is read as data."
+    return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
+
+
+def _open(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
+    """The file's table and its columns' roles."""
+    if all(re.fullmatch(r"[\d, ]+", mapping.get(role, "")) for role in REQUIRED[task]):
+        return read_any(path, lambda cells: 0, has_header=False), match_roles((), task, mapping)
+    try:
+        return _with_header(path, task, mapping)
+    except InputError:
+        if mapping or not (opened := _without_header(path, task)):
+            raise
+        return opened
 
 
 def _texts(table: Table, name: str, *, needed_as: str = "") -> list[str]:
@@ -182,14 +190,6 @@ def _parallel(table: Table, roles: Roles) -> list[Parallel]:
     return examples
 
 
-def _refuse_second_header(table: Table, roles: Roles) -> None:
-    names = [name for columns in roles.values() for name in columns]
-    if len(names) > 1 and not names[0].isdigit():
-        for i, cells in enumerate(zip(*map(table.values, names), strict=True)):
-            if list(cells) == names:
-                raise table.error(i, "the header stands here again, as when files are joined. Remove it.")
-
-
 def _label_notes(path: Path, examples: Sequence[Labelled]) -> tuple[str, ...]:
     spellings: dict[str, list[str]] = {}
     for label in sorted({example.label for example in examples if example.label}):
@@ -216,10 +216,8 @@ def _read_one(files: Sequence[Path], task: Task, mapping: Mapping[str, str]) -> 
         notes = (f"{files[0].name}: {blank:,} pairs have a blank side, and are kept.",) if blank else ()
         return Understood(pairs, {"source": (files[0].name,), "target": (files[1].name,)}, (), notes)
     table, roles = _open(files[0], task, mapping)
-    _refuse_second_header(table, roles)
-    examples: list[Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}[task](
-        table, roles
-    )
+    readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
+    examples = readers[task](table, roles)
     used = {key(name) for names in roles.values() for name in names}
     unused = tuple(name for name in table.header if name and key(name) not in used)
     alike = _label_notes(table.path, examples) if task == "label" else ()

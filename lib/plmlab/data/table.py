@@ -35,7 +35,7 @@ def key(name: str) -> str:
 def as_text(value: Any) -> str:
     """A cell as text. Only a null is missing, never a word such as `NA` or `None`."""
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
+        return unicodedata.normalize("NFC", value.strip().replace("\xa0", " "))
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
@@ -139,8 +139,12 @@ def find_header(rows: Sequence[Row], recognise: Recognise) -> int:
     """The position of the header among rows that are not blank, below any title."""
     top = [cells for _, cells in rows[:HEADER_ROWS]]
     scores = [recognise(cells) for cells in top]
-    if max(scores) > 0:
-        return scores.index(max(scores))
+    best = scores.index(max(scores))
+    # Right under a row as wide, one known name is more likely a label, such as "question", than a header.
+    adjoins = best > 0 and rows[best][0] == rows[best - 1][0] + 1
+    names_needed = 2 if adjoins and filled(top[best - 1]) >= filled(top[best]) > 1 else 1
+    if scores[best] >= names_needed:
+        return best
     counts = Counter(filled(cells) for cells in top)
     usual = max(counts, key=lambda width: (counts[width], width))
     # pandas leaves the cell above its index empty.

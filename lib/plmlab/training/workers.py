@@ -1,13 +1,74 @@
-"""Where runs execute."""
+"""Where runs execute: in this process, in worker processes or as Slurm jobs."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Protocol
 
+from tqdm.auto import tqdm
+
+from plmlab import events
 from plmlab.options import Options
-from plmlab.training.execute import execute
+from plmlab.training.execute import finish
+from plmlab.training.job import Job, job_for
+from plmlab.training.planning import with_parents
+from plmlab.training.pool import LocalPool
 from plmlab.training.run import Run
+
+
+class Pool(Protocol):
+    size: int
+    """How many runs it takes at once."""
+    poll_seconds: float
+
+    def start(self, run: Run, job: Job) -> None: ...
+
+    def ended(self) -> Iterator[tuple[Run, Exception | None]]:
+        """The runs that have ended since the last call, each with its error if it failed."""
+
+    def close(self) -> None:
+        """Stop whatever is still running."""
 
 
 def execute_all(runs: Sequence[Run], options: Options) -> None:
     """Finish `runs`, which list every unfinished parent before its children."""
-    for run in runs:
-        execute(run, options)
+    if options.slurm is None and options.jobs == options.devices == 1:
+        for run in runs:
+            finish(run, options)
+    elif jobs := {run: job_for(run, options) for run in runs}:
+        with closing(make_pool(options, len(jobs))) as pool:
+            work_through(jobs, pool, show_progress=options.events is None)
+
+
+def make_pool(options: Options, runs: int) -> Pool:
+    if options.slurm is None:
+        return LocalPool(options, runs)
+    from plmlab.training.slurm import SlurmPool  # submitit is optional
+
+    return SlurmPool(options, runs)
+
+
+def work_through(jobs: dict[Run, Job], pool: Pool, *, show_progress: bool) -> None:
+    """After a failure no run starts, but those under way finish. The first error is then raised."""
+    waiting = {run: set(with_parents(run.parents())) & jobs.keys() for run in jobs}
+    running: set[Run] = set()
+    errors: list[Exception] = []
+    with tqdm(total=len(jobs), unit="run", leave=False, disable=not show_progress) as bar:
+        while running or (waiting and not errors):
+            ready = [] if errors else [run for run, parents in waiting.items() if not parents]
+            for run in ready[: pool.size - len(running)]:
+                pool.start(run, jobs[run])
+                running.add(run)
+                del waiting[run]
+            time.sleep(pool.poll_seconds)
+            for run, error in pool.ended():
+                running.remove(run)
+                bar.update()
+                for parents in waiting.values():
+                    parents.discard(run)
+                if error:
+                    errors.append(error)
+                    if running:
+                        events.emit("note", text=f"{run.name} failed, and the runs under way go on. {error}")
+    if errors:
+        raise errors[0]

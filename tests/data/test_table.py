@@ -212,6 +212,8 @@ def test_a_broken_file_is_refused_with_row_and_cause(write, either_parser, name)
 def test_limits(write, monkeypatch):
     with pytest.raises(InputError, match=r"row 2: longer than the limit"):
         read_table(write("a.csv", "text,label\n" + "a" * 10_000_001 + ",x\n"))
+    with pytest.raises(InputError, match="row 1: more than the limit of 100,000 fields"):
+        read_table(write("a.csv", "a," * 100_000))
     monkeypatch.setattr(table, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="limit of 5 cells"):
         read_table(write("a.csv", CLEAN))

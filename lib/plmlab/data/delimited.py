@@ -27,6 +27,7 @@ from plmlab.errors import InputError
 
 SEPARATORS = "\t;,|"
 NO_SEPARATOR = "\0"  # which no text holds
+MAX_COLUMNS = 100_000
 ARROW_FROM = 1_000_000
 """Characters from which a file is worth handing to Arrow."""
 ENCLOSED = r' *"((?:[^"]++|"")*+)" *'
@@ -55,6 +56,7 @@ class Parser:
         while start < len(self.text):
             end = self.text.find("\n", start)
             line = self.text[start : end if end >= 0 else None]
+            self._check(number, len(line), 0)
             cells, end = line.split(self.separator), start + len(line)
             if self.quotes and '"' in line:
                 enclosed, last = self._fields(field, start, number)
@@ -62,14 +64,17 @@ class Parser:
                     cells = [_unquoted(cell) for cell in cells]
                 else:
                     cells, end = enclosed, last
-            if end - start > MAX_ROW_CHARACTERS:
-                raise broken(
-                    self.path, number, f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters."
-                )
+            self._check(number, end - start, len(cells))
             if any(map(str.strip, cells)):
                 yield (number, cells), end
             number += self.text.count("\n", start, end) + 1
             start = end + 1
+
+    def _check(self, number: int, characters: int, fields: int) -> None:
+        if characters > MAX_ROW_CHARACTERS:
+            raise broken(self.path, number, f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters.")
+        if fields > MAX_COLUMNS:
+            raise broken(self.path, number, f"more than the limit of {MAX_COLUMNS:,} fields.")
 
     def _fields(self, field: re.Pattern[str], position: int, number: int) -> tuple[list[str], int]:
         cells = []
@@ -153,6 +158,7 @@ def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_
 
 
 def read_delimited(path: Path, text: str, recognise: Recognise, has_header: bool) -> Table:
+    check_size(path, text.count("\n"), 1)
     # What is not part of the table is blanked, so that rows keep their numbers.
     if fenced := re.match(r"\s*```\w*\n", text):
         text = "\n" * fenced[0].count("\n") + text[fenced.end() :].rstrip().removesuffix("```")

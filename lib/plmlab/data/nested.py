@@ -138,6 +138,7 @@ def _from_records(path: Path, records: list[Record]) -> Table:
 
 def read_json(path: Path, text: str) -> Table:
     """In JSON Lines a row is a line. In one JSON value it is a record's position, from 1."""
+    check_size(path, text.count("\n"), 1)
     records = list(_values(path, text))
     if len(records) == 1:
         try:

@@ -49,3 +49,14 @@
   small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, evaluate_every: 15, batch_size: 16, learning_rate: 5.0e-3}}
   small_seeds: [0, 1]
   small_cures: [sentence_coin]
+
+06_cross_lingual:
+  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  model: [tiny-bert, tiny-xlm-roberta]
+  recipe: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  cantonese_recipe: {}
+  base_model: tiny-xlm-roberta
+  objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]
+  pretraining: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  alphas: [1.0]
+  pair_limits: [4]

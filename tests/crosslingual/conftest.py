@@ -8,6 +8,7 @@ from plmlab.crosslingual.continuation import trimmed
 from plmlab.crosslingual.corpus import LANGUAGES, Bitext
 from plmlab.crosslingual.mixture import Mixture, make_objectives
 from plmlab.crosslingual.network import Network
+from plmlab.crosslingual.objectives.contrast import Contrast
 from plmlab.data import Data
 from plmlab.models.source import Model
 
@@ -36,11 +37,13 @@ def tiny():
 
 @pytest.fixture
 def mixture(tiny):
-    def make(weights, momentum=0.9, queue=12):
+    def make(weights, momentum=0.9, queue=12, pooling="mean"):
         model, pairs, vocabulary, kept = tiny()
         torch.manual_seed(0)
         network = Network(model, kept)
-        objectives = make_objectives(weights, network, vocabulary, momentum, queue)
+        objectives = make_objectives(
+            weights, network, vocabulary, Contrast(momentum=momentum, queue=queue, pooling=pooling)
+        )
         return Mixture(network, objectives, pairs, vocabulary)
 
     return make

@@ -101,7 +101,7 @@ def test_xlco_queue_holds_the_newest_keys(mixture):
 
 
 def test_xlco_is_infonce_against_the_queue_without_false_negatives(mixture):
-    network, xlco, examples = parts(mixture({"xlco": 1}, queue=3))
+    network, xlco, examples = parts(mixture({"xlco": 1}, queue=3, pooling="first"))
     xlco.queue.normal_()
     xlco.queued_meanings.copy_(torch.tensor([5, examples[0].meaning, -1]))  # another, its own, an empty slot
     batch = network.batch(examples[0].views)

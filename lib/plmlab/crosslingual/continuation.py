@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from plmlab.crosslingual.corpus import Bitext, check_languages, meanings_of
 from plmlab.crosslingual.mixture import Mixture, Name, make_objectives
 from plmlab.crosslingual.network import Network
+from plmlab.crosslingual.objectives.contrast import Contrast
 from plmlab.crosslingual.retrieval import layer_vectors, score_retrieval
 from plmlab.crosslingual.sampling import sample_rows
 from plmlab.crosslingual.views import Pair, Vocabulary
@@ -70,10 +71,8 @@ class ContinuationRun(Run):
     """The most pairs of each language to train on."""
     pretrained: bool = True
     """False starts from random weights."""
-    momentum: float = Field(default=0.99, ge=0, le=1)
-    """Of XLCO's slow encoder."""
-    queue: PositiveInt = 256
-    """XLCO's negatives."""
+    contrast: Contrast = Contrast()
+    """For ranking and XLCO."""
     intents: dict[str, Data] = Field(default_factory=dict)
     """By language. A linear probe is fitted on `en` and tested on all."""
     examples: tuple[tuple[str, ...], ...] = ()
@@ -158,7 +157,7 @@ class ContinuationRun(Run):
 
         words = model.get_input_embeddings()
         network = Network(model, kept)
-        objectives = make_objectives(self.objectives, network, vocabulary, self.momentum, self.queue)
+        objectives = make_objectives(self.objectives, network, vocabulary, self.contrast)
         method = Mixture(network, objectives, drawn, vocabulary)
         history = train(method, len(drawn), self.recipe.replace(steps=steps), work)
 

@@ -1,20 +1,22 @@
 """A recipe: a weighted sum of objectives, as a method for the training loop."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from torch import Tensor, nn
 
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objectives.base import Example, Objective, views_of
-from plmlab.crosslingual.objectives.contrast import XLCO, Ranking
+from plmlab.crosslingual.objectives.contrast import XLCO, Contrast, Ranking
 from plmlab.crosslingual.objectives.denoising import MASS, MBART
 from plmlab.crosslingual.objectives.replaced import MRTD, TRTD, Detector
 from plmlab.crosslingual.objectives.veco import CrossAttentionMLM
 from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
 from plmlab.crosslingual.views import Pair, Vocabulary
+from plmlab.errors import InputError, unknown
 from plmlab.training.method import Method, Step
 
 Name = Literal[
@@ -22,16 +24,29 @@ Name = Literal[
 ]
 
 
+def weights_of(recipe: str) -> dict[str, float]:
+    """`mlm+0.5*tlm` gives {"mlm": 1, "tlm": 0.5}."""
+    weights = {}
+    for term in recipe.lower().replace(" ", "").split("+"):
+        weight, star, name = term.rpartition("*")
+        if name not in get_args(Name):
+            raise unknown("objective", name, get_args(Name))
+        if name in weights or (star and not (re.fullmatch(r"\d*\.?\d+", weight) and float(weight))):
+            raise InputError(f"{recipe!r} must name each objective once, with a weight above 0: mlm+0.5*tlm.")
+        weights[name] = float(weight or 1)
+    return weights
+
+
 def make_objectives(
-    weights: Mapping[Name, float], network: Network, vocabulary: Vocabulary, momentum: float, queue: int
+    weights: Mapping[Name, float], network: Network, vocabulary: Vocabulary, contrast: Contrast
 ) -> list[tuple[float, Objective]]:
     detector = cache(lambda: Detector(network))
     makers: dict[Name, Callable[[], Objective]] = {
         "mlm": MLM,
         "clm": CLM,
         "tlm": TLM,
-        "ranking": Ranking,
-        "xlco": lambda: XLCO(network, momentum, queue),
+        "ranking": lambda: Ranking(contrast),
+        "xlco": lambda: XLCO(network, contrast),
         "mrtd": lambda: MRTD(detector()),
         "trtd": lambda: TRTD(detector()),
         "camlm": CAMLM,

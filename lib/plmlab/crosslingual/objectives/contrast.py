@@ -1,9 +1,11 @@
 """Sentence-level objectives: LaBSE's translation ranking and InfoXLM's XLCO."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -11,10 +13,25 @@ from plmlab.crosslingual.network import Batch, Network
 from plmlab.crosslingual.objectives.base import Example, Objective, views_of
 from plmlab.crosslingual.views import Pair, View, Vocabulary, plain
 from plmlab.models.inputs import on_device
+from plmlab.settings import Settings
 from plmlab.training import devices
 
 XLCO_TEMPERATURE, XLCO_DEPTH, XLCO_SIZE = 0.25, 8 / 12, 128
 EMPTY = -1
+
+
+class Contrast(Settings):
+    """The defaults suit a short run. The sources take the first token, momentum 0.9999 and 131,072 keys."""
+
+    pooling: Literal["mean", "first"] = "mean"
+    """A sentence's vector. In XLM-R's middle layers the first token hardly differs between sentences, and a
+    short run that forces it to wrecks the other tokens' states."""
+    momentum: float = Field(default=0.999, ge=0, le=1)
+    """Of XLCO's slow encoder. If that moves much while a key waits, the newest key wins by being new."""
+    queue: PositiveInt = 256
+
+    def pooled(self, states: Tensor, batch: Batch) -> Tensor:
+        return batch.means(states) if self.pooling == "mean" else states.index_select(0, batch.firsts)
 
 
 def ranking_loss(
@@ -39,6 +56,10 @@ class Ranking(Objective):
 
     together = 256
 
+    def __init__(self, contrast: Contrast) -> None:
+        super().__init__()
+        self.contrast = contrast
+
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
         return [plain(sentence) for sentence in pair.sentences]
@@ -48,7 +69,7 @@ class Ranking(Objective):
 
     def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
         batch = network.batch(views_of(examples))
-        vectors = batch.means(network(batch))
+        vectors = self.contrast.pooled(network(batch), batch)
         meanings = on_device([example.meaning for example in examples], vectors.device)
         return [len(examples) * ranking_loss(vectors[0::2], vectors[1::2], meanings)]
 
@@ -60,25 +81,23 @@ class XLCO(Objective):
     queue: Tensor
     queued_meanings: Tensor
 
-    def __init__(self, network: Network, momentum: float, queue: int) -> None:
+    def __init__(self, network: Network, contrast: Contrast) -> None:
         super().__init__()
-        self.momentum, self.depth = momentum, max(1, round(XLCO_DEPTH * len(network.layers)))
+        self.contrast, self.depth = contrast, max(1, round(XLCO_DEPTH * len(network.layers)))
         self.projection = nn.Linear(network.hidden, XLCO_SIZE, bias=False)
-        # Nothing is normalised, so the vectors must start short or the first logits run into the hundreds.
-        nn.init.normal_(self.projection.weight, std=(network.hidden * XLCO_SIZE) ** -0.5)
         self.slow = network.copy(self.depth).requires_grad_(False)
         self.slow_projection = nn.Parameter(self.projection.weight.detach().clone(), requires_grad=False)
-        self.register_buffer("queue", torch.zeros(queue, XLCO_SIZE))
-        self.register_buffer("queued_meanings", torch.full((queue,), EMPTY))
+        self.register_buffer("queue", torch.zeros(contrast.queue, XLCO_SIZE))
+        self.register_buffer("queued_meanings", torch.full((contrast.queue,), EMPTY))
         self.seen: list[tuple[int, list[int], np.ndarray]] = []
 
     def counts(self, views: Sequence[View]) -> list[int]:
         return [len(views)]
 
     def vectors(self, network: Network, projection: Tensor, batch: Batch) -> Tensor:
-        firsts = network(batch, self.depth).index_select(0, batch.firsts)
-        with torch.autocast(firsts.device.type, enabled=False):
-            return F.linear(firsts.float(), projection)
+        pooled = self.contrast.pooled(network(batch, self.depth), batch)
+        with torch.autocast(pooled.device.type, enabled=False):
+            return F.linear(pooled.float(), projection)
 
     def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
         views = views_of(examples)
@@ -101,8 +120,8 @@ class XLCO(Objective):
     def after_step(self, network: Network) -> None:
         current = dict(network.named_parameters())
         for name, parameter in self.slow.named_parameters():
-            parameter.lerp_(current[name], 1 - self.momentum)
-        self.slow_projection.lerp_(self.projection.weight, 1 - self.momentum)
+            parameter.lerp_(current[name], 1 - self.contrast.momentum)
+        self.slow_projection.lerp_(self.projection.weight, 1 - self.contrast.momentum)
 
         # Sorted, so that the queue is the same however the step was cut and shared out.
         meanings, _, keys = zip(*sorted(devices.gather(self.seen), key=lambda row: row[:2]), strict=True)

@@ -1,0 +1,99 @@
+"""A picture of what each objective masks and may attend to, drawn from the objectives' own views."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from scipy.linalg import block_diag
+
+from plmlab.crosslingual.objectives.base import Objective
+from plmlab.crosslingual.objectives.contrast import XLCO, Ranking
+from plmlab.crosslingual.objectives.denoising import MASS, MBART, Decoding
+from plmlab.crosslingual.objectives.replaced import MRTD, TRTD
+from plmlab.crosslingual.objectives.veco import CrossAttentionMLM
+from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
+from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary
+from plmlab.reporting.figures import COLOURS
+
+ENGLISH, SPANISH = ["my", "cat", "drinks", "milk"], ["mi", "gato", "bebe", "leche"]
+TOKENS = ["<s>", "</s>", "[M]", *ENGLISH, *SPANISH]
+VOCABULARY = Vocabulary(size=len(TOKENS), mask=2, first_word=3)
+PAIR = Pair(*(np.array([0, *map(TOKENS.index, words), 1]) for words in (ENGLISH, SPANISH)))
+SHADES = {
+    "hidden": "#F0F0F0",
+    "the encoder's attention": COLOURS[0],
+    "a module that is thrown away": COLOURS[4],
+}
+TITLES: dict[type[Objective], str] = {
+    MLM: "MLM\neach sentence alone",
+    CLM: "CLM\nfrom left to right",
+    TLM: "TLM\nthe pair as one input",
+    CAMLM: "CAMLM\nfrom the other sentence alone",
+    BTMLM: "BTMLM\nfirst invent a translation, then TLM",
+    CrossAttentionMLM: "VECO\nreads the other's last layer",
+    MRTD: "MRTD\nfill the masks, then spot the fills",
+    TRTD: "TRTD\nthe same, on the pair",
+    Ranking: "Ranking\nmatch the two, within the batch",
+    XLCO: "XLCO\nmatch the two, against a queue",
+    MASS: "MASS\ndecode the masked span",
+    MBART: "mBART\ndecode the whole text",
+}
+
+
+def telling_views(objective: type[Objective]) -> list[View]:
+    """The first draw that shows its masks: 15% of four words is often none."""
+    wanted = 0 if objective in (CLM, Ranking, XLCO) else 1 if objective is MBART else 2
+    shown = 1 if objective is BTMLM else 2
+    draws = (objective.views(PAIR, VOCABULARY, np.random.default_rng(seed))[:shown] for seed in count())
+    return next(
+        views for views in draws if sum((view.ids == VOCABULARY.mask).sum() for view in views) >= wanted
+    )
+
+
+def attention_of(objective: type[Objective], views: Sequence[View]) -> np.ndarray:
+    """For each two tokens, an index into SHADES."""
+    blocks = [np.ones((len(view.ids),) * 2) if view.visible is None else view.visible for view in views]
+    cells, first = block_diag(*blocks).astype(int), len(views[0].ids)
+    if objective is CrossAttentionMLM:
+        cells[cells == 0] = 2
+    if issubclass(objective, Decoding):
+        cells[first:, :first] = 1
+        cells[first:] *= 2
+    return cells
+
+
+def draw_objective(axes: Axes, objective: type[Objective]) -> None:
+    views = telling_views(objective)
+    ids, targets = (
+        np.concatenate([view.ids for view in views]),
+        np.concatenate([view.targets for view in views]),
+    )
+    names = [TOKENS[token] for token in ids]
+    answers = ["?" if target == VOCABULARY.mask else TOKENS[max(target, 0)] for target in targets]
+    rows = [
+        name if t == IGNORED else f"{name} → {a}" for name, t, a in zip(names, targets, answers, strict=True)
+    ]
+    colours = ListedColormap(list(SHADES.values()))
+    axes.pcolormesh(attention_of(objective, views), cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.5)
+    axes.set_xticks(np.arange(len(ids)) + 0.5, names, rotation=90)
+    axes.set_yticks(np.arange(len(ids)) + 0.5, rows)
+    for label, target in zip(axes.get_yticklabels(), targets, strict=True):
+        label.set_color("black" if target == IGNORED else COLOURS[1])
+    axes.set_title(TITLES[objective], fontsize=8.5)
+    axes.set(aspect="equal", ylim=(len(ids), 0), frame_on=False)
+    axes.tick_params(length=0, labelsize=7.5)
+    axes.grid(False)
+
+
+def draw_objectives() -> Figure:
+    figure, panels = plt.subplots(3, 4, figsize=(11.5, 8.4))
+    for axes, objective in zip(panels.flat, TITLES, strict=True):
+        draw_objective(axes, objective)
+    handles = [Patch(color=colour, label=name) for name, colour in SHADES.items()]
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    return figure

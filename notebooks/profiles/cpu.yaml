@@ -39,3 +39,23 @@
   small_seeds: [0, 1, 2]
   small_recipe: {learning_rate: 5.0e-4, batch_size: 32, schedule: linear, beta2: 0.98, micro_batch_tokens: 1024}
   small_changes: {general_share: 0.33, test_rows: 1000, checkpoints: 4}
+
+06_cross_lingual:
+  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  train_rows: null
+  dev_rows: 300
+  test_rows: null
+  test_pairs: null
+  dev_pairs: 150
+  model:
+    - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - FacebookAI/xlm-roberta-base
+    - google-bert/bert-base-multilingual-cased
+  # Two epochs of English MASSIVE.
+  recipe: {steps: 720, batch_size: 32, learning_rate: 5.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 360}
+  cantonese_recipe: {steps: 160, evaluate_every: 80}
+  xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
+  layers: 6
+  objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
+  pretraining: {steps: 160, batch_size: 64, learning_rate: 1.0e-4}
+  probe_rows: 3000

@@ -51,3 +51,30 @@
   small_cures: [sentence_coin, token_coin, exponential, inverse_sigmoid, constant, always, argmax, softmax, top_k,
                 sequential, sequential_always, uniform, word_oracle, sentence_oracle]
   small_recipe: {learning_rate: 5.0e-4, schedule: linear, beta2: 0.98, micro_batch_tokens: 8192}
+
+# The survey has no experiment to copy. This is a recipe for one large GPU.
+06_cross_lingual:
+  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  seeds: [0, 1, 2]
+  train_rows: null
+  dev_rows: null
+  test_rows: null
+  test_pairs: null
+  dev_pairs: 300
+  model:
+    - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - FacebookAI/xlm-roberta-base
+    - google-bert/bert-base-multilingual-cased
+    - sentence-transformers/LaBSE
+    - microsoft/infoxlm-base
+  recipe: {steps: 9000, batch_size: 64, learning_rate: 3.0e-5, evaluate_every: 450, micro_batch_tokens: 16384}
+  cantonese_recipe: {steps: 800, evaluate_every: 80}
+  xnli_recipe: {steps: 17000, learning_rate: 2.0e-5, evaluate_every: 1000}
+  freeze_words: false
+  layers: null
+  objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
+  pretraining: {steps: 4000, batch_size: 256, learning_rate: 5.0e-5, beta2: 0.98, micro_batch_tokens: 16384}
+  contrast: {pooling: first, momentum: 0.9999, queue: 8192}
+  probe_rows: null
+  alphas: [0.0, 0.7, 1.0]
+  pair_limits: [200, 2000]

@@ -59,3 +59,20 @@
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 160, batch_size: 64, learning_rate: 1.0e-4}
   probe_rows: 3000
+
+04_calibration:
+  dataset: [snli, qqp, swag]
+  model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
+  train_rows: 3200
+  dev_rows: 1000
+  test_rows: 1500
+  more_seeds: [1, 2]
+  other_layer: true
+  epochs: 2
+  batch_size: 32
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.1, weight_decay: 0}
+  recipes:
+    FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
+    # A partial copy has few rows, so it needs small batches to get enough steps.
+    swag: {batch_size: 8, learning_rate: 2.0e-5}

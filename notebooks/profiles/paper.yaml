@@ -78,3 +78,39 @@
   probe_rows: null
   alphas: [0.0, 0.7, 1.0]
   pair_limits: [200, 2000]
+
+07_grounded_generation:  # The source names no settings, so these are ours.
+  model: google-t5/t5-base
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  seeds: [0, 1, 2]
+  skip: []
+  dropout: 0.1
+  k: 5
+  recipe: {batch_size: 32, learning_rate: 2.0e-4, warmup: 0.06, epochs: 3, evaluate_every: 100, micro_batch_tokens: 8192}
+  knowledge: {}
+  segments: {epochs: 5, max_target: 128}
+  distance: {dev: 200, epochs: 2, micro_batch_tokens: 2048}
+  pretraining: {epochs: 30, learning_rate: 1.0e-3, evaluate_every: 400, patience: 5, max_target: 128}
+  decoding: {evaluate_every: 500}
+  small: {width: 256, layers: 4}
+  mlm_nsp: {steps: 30000, batch_size: 128, learning_rate: 1.0e-3, evaluate_every: 3000}
+  top_k: [5, 50]
+  top_p: [0.5, 0.8, 0.95]
+  lengths: [512, 1024, 2048, 4096, 8192]
+  repeats: 5
+
+04_calibration:
+  dataset: [snli, qqp, swag]
+  shifted: {snli: mnli, qqp: twitterppdb, swag: hellaswag}
+  model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
+  train_rows: null
+  dev_rows: null
+  test_rows: null
+  seeds: [0, 1, 2]
+  other_layer: true
+  epochs: 3
+  batch_size: 16
+  learning_rate: 2.0e-5
+  recipe: {schedule: constant, weight_decay: 0, clip_norm: 1.0}
+  recipes:
+    FacebookAI/roberta-base: {batch_size: 32, learning_rate: 1.0e-5, weight_decay: 0.1}

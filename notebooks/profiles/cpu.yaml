@@ -11,7 +11,9 @@
   seeds: [0, 1, 2]
   epochs: 2
   batch_size: 32
+  learning_rate: 1.0e-4
   recipe: {warmup: 0.1, evaluate_every: 78}
+  controls: [random, bss, r3f]
   ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
   ablation_rows: 2000
   transfer: [arc_easy, arc_challenge]

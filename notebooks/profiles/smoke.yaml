@@ -7,6 +7,7 @@
   epochs: 2
   learning_rate: 1.0e-3
   recipe: {}
+  controls: [bss, r3f, random]
   ablations: {k: [1], w0: [0.5], input_format: [all_option]}
   transfer: [arc_easy]
   cloze_model: tiny-roberta

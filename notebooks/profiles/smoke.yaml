@@ -50,6 +50,7 @@
   small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, evaluate_every: 15, batch_size: 16, learning_rate: 5.0e-3}}
   small_seeds: [0, 1]
   small_cures: [sentence_coin]
+  other_cures: [softmax, sequential, sentence_oracle]
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]

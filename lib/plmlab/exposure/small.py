@@ -62,7 +62,7 @@ class SmallModel(Run):
     max_length: int = Field(default=96, ge=2)
     language: str = "de"
     recipe: Recipe = Recipe(
-        learning_rate=8e-4, beta2=0.98, batch_size=64, epochs=8, warmup=0.1, micro_batch_tokens=1024
+        learning_rate=8e-4, beta2=0.98, batch_size=64, epochs=6, warmup=0.1, micro_batch_tokens=1024
     )
 
     @model_validator(mode="after")

@@ -17,7 +17,7 @@ from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
 from plmlab.errors import InputError
 from plmlab.models.temperature import checked_logits
 
-LABEL_NAMES = ("label", "labels", "gold_label", "true_label", "gold", "target", "y_true")
+LABEL_NAMES = ("label", "labels", "gold_label", "true_label", "gold", "target", "y_true", "true")
 # As `key` spells them. A column of such a name is a class only if it is also a label.
 BESIDE = re.compile(r"|unnamed:\d+|#|id|idx|index|row|text|pred|predicted|prediction|confidence|correct")
 PREFIX = re.compile(

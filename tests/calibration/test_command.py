@@ -1,0 +1,173 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from plmlab.calibration import ece, fit_temperature
+from plmlab.calibration.command import calibrate_file, cross_validated
+from plmlab.errors import InputError
+
+RNG = np.random.default_rng(0)
+LOGITS = (3 * RNG.normal(size=(200, 3))).round(4)
+LABELS = (LOGITS / 2 + RNG.gumbel(size=LOGITS.shape)).argmax(1)
+PETS = np.array(["dog", "cat", "None"])
+
+
+def frame(names=PETS, labels=LABELS, logits=LOGITS):
+    return pd.DataFrame(logits, columns=list(names)).assign(label=labels)
+
+
+@pytest.fixture
+def report(capsys):
+    def run(file, **options):
+        calibrate_file(file, as_json=True, **options)
+        printed = capsys.readouterr()
+        return json.loads(printed.out) | {"notes": printed.err}
+
+    return run
+
+
+@pytest.fixture
+def npz(tmp_path):
+    def write(name="dev.npz", rows=slice(None), **arrays):
+        np.savez(tmp_path / name, **(arrays or {"logits": LOGITS[rows], "labels": LABELS[rows]}))
+        return tmp_path / name
+
+    return write
+
+
+FORMS = {
+    "numbers.csv": lambda path: frame().to_csv(path, index=False),
+    "names.csv": lambda path: frame(labels=PETS[LABELS]).to_csv(path, index=False),
+    "index.csv": lambda path: frame().to_csv(path),
+    "extras.csv": lambda path: (
+        frame().assign(id=range(200), sentence="a b", pred=1).to_csv(path, index=False)
+    ),
+    "german.csv": lambda path: frame(labels=LABELS * 1.0).to_csv(path, index=False, sep=";", decimal=","),
+    "from_one.tsv": lambda path: frame(["c1", "c2", "c3"], LABELS + 1).to_csv(path, index=False, sep="\t"),
+    "from_zero.csv": lambda path: frame(["c1", "c2", "c3"]).to_csv(path, index=False),
+    "shuffled.csv": lambda path: frame("012")[["2", "label", "0", "1"]].to_csv(path, index=False),
+    "prefix.csv": lambda path: frame("logit_" + PETS, PETS[LABELS]).assign(loss=2).to_csv(path, index=False),
+    "lists.jsonl": lambda path: pd.DataFrame({"logits": list(LOGITS), "label": LABELS}).to_json(
+        path, orient="records", lines=True
+    ),
+    "table.parquet": lambda path: frame().to_parquet(path),
+    "sheet.xlsx": lambda path: frame(labels=PETS[LABELS]).to_excel(path, index=False),
+    "probabilities.csv": lambda path: frame(logits=softmax(LOGITS, axis=1)).to_csv(path, index=False),
+    "arrays.npz": lambda path: np.savez_compressed(path, logits=LOGITS, labels=LABELS),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_figures(name, tmp_path, report):
+    FORMS[name](tmp_path / name)
+    found = report(tmp_path / name)
+    assert (found["rows"], found["classes"]) == (200, 3)
+    assert found["accuracy"] == (LOGITS.argmax(1) == LABELS).mean()
+    assert found["ece"] == pytest.approx(ece(softmax(LOGITS, axis=1), LABELS))
+    assert found["ece_low"] < found["ece"] < found["ece_high"]
+    assert found["temperature"] == pytest.approx(fit_temperature(LOGITS, LABELS))
+    assert ("probabilities" in found["notes"]) == (name == "probabilities.csv")
+
+
+def test_rows_of_one_and_zero_are_logits(npz, report):
+    assert report(npz(logits=[[1, 0]] * 10, labels=[0] * 9 + [1]))["temperature"] == pytest.approx(
+        1 / np.log(9)
+    )
+
+
+def test_a_test_file_is_scaled_by_the_first_files_temperature(npz, report):
+    found = report(npz(rows=slice(120)), test=npz("test.npz", slice(120, None)), bins=5)
+    temperature = fit_temperature(LOGITS[:120], LABELS[:120])
+    assert (found["judged_on"], found["rows"], found["test"]["rows"]) == ("test", 120, 80)
+    for part, t in (("test", 1), ("scaled", temperature)):
+        assert found[part]["ece"] == pytest.approx(
+            ece(softmax(LOGITS[120:] / t, axis=1), LABELS[120:], bins=5)
+        )
+
+
+def test_a_test_files_columns_are_matched_by_name(tmp_path, npz, report):
+    table = frame(labels=PETS[LABELS])
+    table[:120].to_csv(tmp_path / "a.csv", index=False)
+    table[120:].iloc[:, [1, 2, 3, 0]].to_csv(tmp_path / "b.csv", index=False)
+    expected = report(npz(rows=slice(120)), test=npz("test.npz", slice(120, None)))["scaled"]
+    assert report(tmp_path / "a.csv", test=tmp_path / "b.csv")["scaled"] == pytest.approx(expected)
+    with pytest.raises(InputError, match=r"3 classes, but .* has 2"):
+        report(tmp_path / "a.csv", test=npz(logits=[[2, 1]], labels=[0]))
+
+
+def test_no_rows_label_reaches_its_own_temperature():
+    changed = LABELS.copy()
+    changed[0] = (LABELS[0] + 1) % 3
+    moved = (cross_validated(LOGITS, LABELS) != cross_validated(LOGITS, changed)).any(1)
+    assert not moved[0]
+    assert moved.sum() == 160
+
+
+def test_the_fitting_rows_are_not_accepted_as_a_test(npz, report):
+    found = report(npz(), test=npz("copy.npz", slice(None, None, -1)))
+    assert found["judged_on"] == "cross-validation"
+    assert "can't judge" in found["notes"]
+
+
+def test_a_single_row_is_measured_but_not_scaled(npz, report):
+    found = report(npz(logits=[[2, 0]], labels=[1]))
+    assert (found["temperature"], found["scaled"]) == (100, None)
+    assert "bound" in found["notes"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b,label\n1,2,0\n1,NaN,1\n", "row 3: column 'b' .*NaN"),
+        ("a,b,c,label\n1,2,,0\n1,2,,1\n", "row 2: column 'c' is empty"),
+        ("a,b,label\n1,2,0\n1,2,2\n", "row 3: the label '2' is out of range"),
+        ("a,b,label\n1,2,a\n1,2,c\n", "row 3: the label 'c'"),
+        ("a,b,label\n1,2,0\n1,2,\n", "row 3: the label is empty"),
+        ("a,b,label\n", "no rows"),
+        ("a,b,c\n1,2,0\n", "no column 'label'"),
+        ("a,label\n1,0\n", "two classes"),
+        ("p0,p00,label\n1,2,0\n", "two columns"),
+        ('{"logits": [1, 2], "label": 0}\n{"logits": [1], "label": 0}\n', "row 2: .* list of 2"),
+    ],
+)
+def test_a_broken_table_names_its_row_and_cause(text, cause, tmp_path):
+    (tmp_path / "x.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        calibrate_file(tmp_path / "x.csv")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"scores": LOGITS}, "needs the arrays 'logits' and 'labels', but holds 'scores'"),
+        ({"logits": LOGITS, "labels": LABELS[1:]}, "dev.npz: Unequal lengths"),
+        ({"logits": LOGITS, "labels": LABELS.astype(object)}, "plain numbers"),  # a pickle
+    ],
+)
+def test_a_broken_archive_names_its_cause(arrays, cause, npz):
+    with pytest.raises(InputError, match=cause):
+        calibrate_file(npz(**arrays))
+
+
+def test_a_cut_off_archive_is_refused(npz):
+    path = npz()
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="damaged"):
+        calibrate_file(path)
+
+
+def test_command_prints_draws_and_loads_no_torch(npz, tmp_path):
+    script = (
+        "import atexit, sys; from plmlab.cli import main; "
+        "atexit.register(lambda: print('loaded:', {'torch', 'transformers'} & set(sys.modules))); main()"
+    )
+    command = [sys.executable, "-c", script, "calibrate", npz(), "--figure", tmp_path / "r.png"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert f"Temperature: {fit_temperature(LOGITS, LABELS):.4f}" in done.stdout
+    assert done.stdout.endswith("loaded: set()\n")
+    assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import brier_score_loss, log_loss
+
+from plmlab.calibration import analysis, brier, ece, ece_floor, fit_temperature, nll, smoothed_cross_entropy
+from plmlab.calibration.analysis import ece_estimate
+from plmlab.calibration.measures import accuracy_at_coverage, reliability, top_label
+from plmlab.reporting.stats import estimate
+
+
+def overconfident(rows=1000, classes=4, seed=0):
+    rng = np.random.default_rng(seed)
+    logits = 3 * rng.normal(size=(rows, classes))
+    return logits, (logits / 2 + rng.gumbel(size=logits.shape)).argmax(1)
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "labels", "expected"),
+    [
+        ([[0.92, 0.08], [1.0, 0.0]], [0, 1], 0.46),  # 1.0 belongs to the last bin
+        ([[0.99, 0.01], [0.99, 0.01]], [0, 0], 0.01),  # the mean confidence, not the bin's middle
+        ([[0.8, 0.2], [0.2, 0.8]], [1, 1], 0.30),  # the top label, also with two classes
+        ([[0.7, 0.3], [0.75, 0.25]], [0, 1], 0.225),  # an edge belongs to the bin above it
+    ],
+)
+def test_ece_by_hand(probabilities, labels, expected):
+    assert ece(probabilities, labels) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("binning", "strategy"), [("width", "uniform"), ("mass", "quantile")])
+def test_ece_agrees_with_scikit_learn(binning, strategy):
+    logits, labels = overconfident()
+    p = softmax(logits, axis=1)
+    accuracy, confidence = calibration_curve(p.argmax(1) == labels, p.max(1), n_bins=10, strategy=strategy)
+    rows = np.histogram(p.max(1), 10, (0, 1))[0] if binning == "width" else np.full(10, 100)
+    expected = np.average(np.abs(accuracy - confidence), weights=rows[rows > 0])
+    assert ece(p, labels, binning=binning) == pytest.approx(expected)
+
+
+def test_nll_and_brier_agree_with_scikit_learn():
+    logits, labels = overconfident()
+    p = softmax(logits, axis=1)
+    assert nll(logits, labels) == pytest.approx(log_loss(labels, p))
+    assert brier(p, labels) == pytest.approx(brier_score_loss(labels, p))
+    assert nll([[2000, 0]], [1]) == 2000
+
+
+def test_equal_mass_with_rows_left_over():
+    p = [[c, 1 - c] for c in (0.6, 0.7, 0.8, 0.9, 1.0)]
+    assert ece(p, [0, 1, 0, 1, 0], bins=2, binning="mass") == pytest.approx((0.1 + 0.9) / 5)
+    assert ece(p[:2], [0, 1], bins=10, binning="mass") == pytest.approx((0.4 + 0.7) / 2)
+
+
+@given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 12), st.sampled_from(["width", "mass"]))
+def test_ece_ignores_row_order_and_lies_between_the_overall_gap_and_one(seed, rows, bins, binning):
+    rng = np.random.default_rng(seed)
+    p, labels = softmax(rng.integers(3, size=(rows, 3)), axis=1), rng.integers(3, size=rows)
+    order, value = rng.permutation(rows), ece(p, labels, bins, binning)
+    assert ece(p[order], labels[order], bins, binning) == pytest.approx(value)
+    assert abs(p.max(1).mean() - (p.argmax(1) == labels).mean()) - 1e-9 <= value <= 1
+
+
+def test_tensors_of_any_kind_are_taken():
+    logits, labels = overconfident()
+    p = torch.tensor(logits, requires_grad=True).softmax(1)
+    expected = ece(softmax(logits, axis=1), labels)
+    assert ece(p, torch.tensor(labels)) == pytest.approx(expected)
+    assert ece(p.bfloat16(), labels) == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("masked", [-1e4, -np.inf])
+def test_an_absent_option_changes_no_measure(masked):
+    logits, labels = overconfident()
+    padded = np.c_[logits, np.full(len(logits), masked)]
+    assert analysis.measures_of(padded, labels) == pytest.approx(analysis.measures_of(logits, labels))
+
+
+@pytest.mark.parametrize(
+    ("rows", "scale", "binning"), [(20, 5, "width"), (750, 3, "width"), (750, 1, "mass")]
+)
+def test_floor_is_what_a_calibrated_model_scores(rows, scale, binning):
+    rng = np.random.default_rng(0)
+    p = softmax(scale * rng.normal(size=(rows, 3)), axis=1)
+    drawn = [reliability(p.max(1), rng.random(rows) < p.max(1), 10, binning).ece for _ in range(1500)]
+    assert ece_floor(p, binning=binning) == pytest.approx(np.mean(drawn), rel=0.05)
+
+
+def test_floor_by_hand():
+    assert ece_floor([[0.8, 0.2]]) == pytest.approx(0.8 * 0.2 + 0.2 * 0.8)
+    assert ece_floor([[1.0, 0.0]] * 3) == 0
+
+
+def test_accuracy_at_coverage_by_hand():
+    confidence, right = np.array([0.6, 0.9, 0.7, 0.7]), np.array([False, True, False, True])
+    found = accuracy_at_coverage(confidence, right, np.array([0.25, 0.5, 0.75, 1]))
+    assert found == pytest.approx([1, 1.5 / 2, 2 / 3, 2 / 4])  # the tied rows count as half right each
+
+
+def test_bootstrap_is_the_plain_one_centred_on_the_value():
+    own = top_label(*overconfident(300))
+    plain = estimate([np.column_stack(own)], lambda rows: reliability(*rows.T).ece)
+    fast = ece_estimate([own])
+    assert fast.value == pytest.approx(plain.value)
+    assert fast.draws == pytest.approx(plain.draws - plain.draws.mean() + plain.value, abs=1e-5)
+
+
+def test_bootstrap_covers_the_spread_of_seeds():
+    logits, labels = overconfident()
+    seeds = [top_label(logits / t, labels) for t in (0.5, 2)]
+    both, (high, low) = ece_estimate(seeds), (ece_estimate([own]) for own in seeds)
+    assert both.value == pytest.approx((high.value + low.value) / 2)
+    assert both.low < low.value < high.value < both.high
+
+
+def test_normal_approximation_agrees_with_resampling(monkeypatch):
+    own = top_label(*overconfident(3000))
+    exact = ece_estimate([own])
+    monkeypatch.setattr(analysis, "MOST_RESAMPLED_ROWS", 0)
+    assert ece_estimate([own]).draws.std() == pytest.approx(exact.draws.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("function", [ece, brier, nll, fit_temperature, smoothed_cross_entropy])
+@pytest.mark.parametrize(
+    ("scores", "labels", "cause"),
+    [
+        ([[0.5, 0.5], [np.nan, 0.5]], [0, 1], "NaN, first at index 1"),
+        ([[np.inf, 0.5]], [0], "infinite"),
+        ([], [], "empty"),
+        (np.zeros((0, 3)), [], "empty"),
+        ([[0.5, 0.5]], [2], "out of range"),
+        ([[0.5, 0.5]], [-1], "out of range"),
+        ([[0.5, 0.5]], [0.5], "whole number"),
+        ([[0.5, 0.5]], [np.nan], "NaN"),
+        ([[0.5, 0.5]], ["a"], "must be numbers"),
+        ([[0.5, 0.5]], [0, 1], "Unequal lengths"),
+        ([[0.5, 0.5], [1.0]], [0, 1], "unequal length"),
+        ([[0.5, 0.5]], [[1, 0]], "shape"),
+        ([0.5, 0.5], [0, 1], "shape"),
+    ],
+)
+def test_bad_input_names_its_cause(function, scores, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        function(scores, labels)
+
+
+@pytest.mark.parametrize("logits", [[[2.0, -1.0]], [[0.3, 0.2]], [[-0.1, -2.3]]])
+def test_logits_are_not_taken_for_probabilities(logits):
+    with pytest.raises(ValueError, match="look like logits"):
+        ece(logits, [0])
+
+
+@pytest.mark.parametrize("settings", [{"bins": 0}, {"bins": 2.5}, {"bins": 10**9}, {"binning": "size"}])
+def test_bad_bins_are_refused(settings):
+    with pytest.raises(ValueError, match="bin"):
+        ece([[0.5, 0.5]], [0], **settings)

@@ -122,14 +122,12 @@ def test_dry_run_stops_after_the_plan_and_writes_nothing(project):
     assert result.returncode == 0, result.stderr
     assert os.listdir(project.folder) == ["notebooks"]
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    for line in (
-        "seeds = [0, 1]",
-        "cached a lr 1e-5",
-        "to run b lr 2e-5",
-        "model roberta-large",
-        "Runs: none",
-    ):
-        assert line in lines
+    assert lines[: lines.index("")] == [
+        *("01_a", "Parameters", 'profile = "quick"', "seeds = [0, 1]"),
+        *("Runs: 1 cached, 1 to run", "lr 1e-5", "cached a", "lr 2e-5", "to run b"),
+        *("Downloads", "model roberta-large"),
+    ]
+    assert "Runs: none" in lines
 
 
 def test_each_failure_is_named_and_the_rest_still_run(project):

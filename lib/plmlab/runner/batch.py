@@ -39,7 +39,8 @@ def run_notebooks(
             if failure := batch.run(notebook, values[notebook.name], title):
                 failures[notebook.name] = failure
     except Stopped as stop:
-        print("Stopped. Finished runs are kept, and the same command resumes the others.", file=sys.stderr)
+        again = "the same command without --force" if options.force_before else "the same command"
+        print(f"Stopped. Finished runs are kept, and {again} resumes the others.", file=sys.stderr)
         return 128 + stop.number
     if not options.dry_run:
         batch.say_where()
@@ -155,8 +156,9 @@ def _describe_plan(
     lines = [name, "  Parameters", *(f"    {key} = {literal(value)}" for key, value in values.items())]
     states = ", ".join(f"{count} {state}" for state, count in Counter(run["state"] for run in runs).items())
     lines.append(f"  Runs: {states or 'none'}")
-    width = max((len(run["name"]) for run in runs), default=0)
-    lines += [f"    {run['state']:<6}  {run['name']:<{width}}  {run['settings']}".rstrip() for run in runs]
+    for settings in dict.fromkeys(run["settings"] for run in runs):
+        lines.append(f"    {settings}")
+        lines += [f"      {run['state']:<6}  {run['name']}" for run in runs if run["settings"] == settings]
     lines.append("  Downloads" if downloads else "  Downloads: none")
     lines += [f"    {download}" for download in downloads]
     return "\n".join(lines) + "\n"

@@ -57,10 +57,10 @@
   recipe: {steps: 720, batch_size: 32, learning_rate: 5.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 360}
   cantonese_recipe: {steps: 160, evaluate_every: 80}
   xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
-  layers: 6
+  layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
-  pretraining: {steps: 160, batch_size: 64, learning_rate: 1.0e-4}
-  probe_rows: 3000
+  pretraining: {steps: 120, batch_size: 48, learning_rate: 5.0e-5}
+  probe_rows: {train: 3000, test: 1000}
 
 04_calibration:
   dataset: [snli, qqp, swag]
@@ -78,3 +78,20 @@
     FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
     # A partial copy has few rows, so it needs small batches to get enough steps.
     swag: {batch_size: 8, learning_rate: 2.0e-5}
+
+07_grounded_generation:
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  seeds: [0, 1]
+  skip: []
+  recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
+  knowledge: {train: 800, dev: 64, test: 400, learning_rate: 2.0e-4, evaluate_every: 25}
+  segments: {train: 1200, dev: 64, evaluate_every: 50}
+  distance: {train: 96, dev: 12, test: 60, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
+  pretraining: {train: 2400, dev: 200, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
+  decoding: {train: 3200, dev: 200, batch_size: 16, evaluate_every: 50}
+  small: {width: 128, layers: 2}
+  mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}
+  top_k: [5, 50]
+  top_p: [0.5, 0.8, 0.95]
+  lengths: [256, 512, 1024, 2048, 4096]
+  repeats: 3

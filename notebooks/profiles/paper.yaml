@@ -75,7 +75,7 @@
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 4000, batch_size: 256, learning_rate: 5.0e-5, beta2: 0.98, micro_batch_tokens: 16384}
   contrast: {pooling: first, momentum: 0.9999, queue: 8192}
-  probe_rows: null
+  probe_rows: {}
   alphas: [0.0, 0.7, 1.0]
   pair_limits: [200, 2000]
 

@@ -106,22 +106,22 @@ def test_padding_changes_nothing(checkpoint, left):
     torch.testing.assert_close(together[:1], model(short, labels=LABELS).logits)
 
 
-@pytest.mark.parametrize("size", [None, Size(width=32, layers=1)])
-def test_the_new_parts_start_at_zero_and_can_learn(checkpoint, size):
-    model = built(checkpoint, size=size)
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_the_new_parts_start_at_zero_and_can_learn(checkpoint, on_disk):
+    model = built(checkpoint) if on_disk else Design(model=TINY, segment_length=8).build()
     model(words(20), labels=LABELS).loss.backward()
     layer = model.encoder.cross_segment
     for weight in (layer.o.weight, model.encoder.positions.weight):
         assert not weight.any()
         assert weight.grad.any()
     assert torch.equal(layer.q.weight, layer.k.weight)
-    for weight in (layer.q.weight, model.decoder.block[0].layer[0].SelfAttention.k.weight):
-        assert weight.std().item() == pytest.approx(32**-0.5, rel=0.2)
+    assert layer.q.weight.std().item() == pytest.approx(32**-0.5, rel=0.2)
     assert model.encoder.embed_tokens.weight is model.shared.weight is model.lm_head.weight
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"positions": False}, {"reading": "independent"}, {"reading": "full"}]
+    "settings",
+    [{}, {"positions": False}, {"reading": "independent"}, {"reading": "full"}, {"size": Size(width=32)}],
 )
 def test_saves_loads_and_generates_like_a_transformers_model(checkpoint, tmp_path, settings):
     model, ids = built(checkpoint, **settings), words(30)

@@ -133,6 +133,14 @@ def test_pretraining_learns_and_fine_tuning_starts_from_it(finish):
     assert losses[0] < losses[1]
 
 
+def test_the_cross_segment_layer_can_learn_which_sentence_follows(tmp_path, finish):
+    texts = "".join(f"{letter * 6}. " * 4 + ",x\n" for letter in "BCDFGHJKLMPQVWXZ")
+    design = DESIGN.replace(size=Size(width=32, layers=1), segment_length=8)
+    recipe = Recipe(steps=200, batch_size=16, learning_rate=4e-3, evaluate_every=200)
+    run = PretrainingRun(data=own_data(tmp_path, f"source,target\n{texts}"), design=design, recipe=recipe)
+    assert finish(run).curve[-1]["nsp_accuracy"] > 0.8
+
+
 def test_sampling_varies_and_its_narrowest_forms_are_greedy():
     model, sources = DESIGN.build(), [(50, 60, 2)] * 6
 
@@ -153,7 +161,7 @@ def test_post_processing_removes_the_repeats_that_a_model_has_learnt(tmp_path, f
     scores = {(score.metric, score.variant): score.value for score in record.scores}
     assert record.texts["cleaned"] == ["Ox is a restaurant."]
     assert scores["bleu", "text=raw"] == pytest.approx(100)
-    assert scores["repeats", "text=raw"] == pytest.approx(2 / 6)
+    assert scores["repeats", "text=raw"] == 2
     assert (scores["repeats", "text=cleaned"], scores["slots_covered", "text=cleaned"]) == (0, 1)
 
 

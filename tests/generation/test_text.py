@@ -90,7 +90,7 @@ def test_rouge_stems_and_averages_over_references():
 
 
 def test_repeats_and_slots_by_hand():
-    assert repeats("It is cheap. It is cheap and near.") == (1, 6)
+    assert repeats("It is cheap. It is cheap and near.") == 1
     source = "name[The Heron], eatType[pub], priceRange[high], familyFriendly[yes]"
     assert slots_covered("Heron is a highly rated pub.", source) == (2, 3)
     assert slots_covered("Anything", "plain text") == (0, 0)

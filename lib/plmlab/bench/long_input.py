@@ -22,7 +22,7 @@ def load_and_encode(encoder: str, design: Design, tokens: int) -> None:
 
 def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     """In float32. Memory is all that loading the model and encoding add to a process."""
-    name, tokens, length = ("tiny-t5", 1024, 64) if tiny else ("google-t5/t5-small", 4096, 256)
+    name, tokens, length = ("tiny-t5", 2048, 64) if tiny else ("google-t5/t5-small", 4096, 256)
     design = Design(model=T5(name=name), segment_length=length)
     seconds = interleaved({e: partial(encode_random, build(e, design), tokens) for e in ENCODERS}, repeats)
     peaks = {encoder: peak_memory(load_and_encode, encoder, design, tokens) for encoder in ENCODERS}

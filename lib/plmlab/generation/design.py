@@ -2,7 +2,9 @@
 
 from typing import Any, Literal
 
+import torch
 from pydantic import Field, PositiveInt
+from torch import nn
 from transformers import PretrainedConfig
 
 from plmlab.errors import InputError
@@ -55,7 +57,7 @@ class Design(Settings):
 
     def build(self) -> SegmentedT5:
         segmented = self.reading in ("independent", "cross_segment")
-        changes = {
+        changes: dict[str, Any] = {
             "segment_length": self.segment_length if segmented else None,
             "segment_positions": self.positions and segmented,
             "cross_segment": self.reading == "cross_segment",
@@ -65,5 +67,24 @@ class Design(Settings):
             return self.model.load(SegmentedT5, **changes)
         width, layers = self.size.width, self.size.layers
         shape = {"d_model": width, "d_ff": 4 * width, "d_kv": 32, "num_heads": width // 32}
-        depth = {"num_layers": layers, "num_decoder_layers": layers, "scale_decoder_outputs": True}
-        return SegmentedT5.from_config(self.model.config(**changes, **shape, **depth))
+        depth = {"num_layers": layers, "num_decoder_layers": layers, "scale_decoder_outputs": False}
+        return ready_for_adam(SegmentedT5.from_config(self.model.config(**changes, **shape, **depth)))
+
+
+@torch.no_grad()
+def ready_for_adam(model: SegmentedT5) -> SegmentedT5:
+    """T5's own random weights suit Adafactor, which scales each step to the weight. Adam barely moves them.
+
+    So they start small, as BERT's do, and attention starts with a liking for near tokens.
+    """
+    model.shared.weight.normal_(std=0.02)
+    if model.encoder.positions:  # there is no pre-trained model to preserve, and NSP must tell segments apart
+        model.encoder.positions.weight.normal_(std=0.5)
+    for stack, directions in ((model.encoder, 2), (model.decoder, 1)):
+        for module in stack.block.modules():
+            if isinstance(module, nn.Linear):
+                module.weight.normal_(std=0.02)
+        bias = stack.block[0].layer[0].SelfAttention.relative_attention_bias.weight  # (buckets, heads)
+        distance = torch.arange(len(bias)) % (len(bias) // directions)
+        bias.normal_().sub_(distance[:, None] * 0.5 ** torch.arange(bias.shape[1]))
+    return model

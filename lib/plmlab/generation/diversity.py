@@ -21,7 +21,7 @@ def count_rows(outputs: Sequence[str], rows: Sequence[Parallel]) -> dict[str, np
         "bleu": bleu_rows(outputs, [references_of(row) for row in rows]),
         "distinct_1": distinct_rows(outputs, 1),
         "distinct_2": distinct_rows(outputs, 2),
-        "repeats": np.array([repeats(output) for output in outputs]),
+        "repeats": np.array([(repeats(output), 1) for output in outputs]),
         **({"slots_covered": slots} if slots.any() else {}),
     }
 

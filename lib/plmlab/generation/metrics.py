@@ -51,11 +51,11 @@ def rouge_scores(output: str, references: Sequence[str]) -> dict[str, float]:
     return {name: float(np.mean([own[key].fmeasure for own in scores])) for name, key in ROUGE.items()}
 
 
-def repeats(output: str) -> tuple[int, int]:
-    """How many of the output's word trigrams it has used before, and how many it has."""
+def repeats(output: str) -> int:
+    """How many of the output's word trigrams it has used before."""
     words = re.findall(r"\w+", output.lower())
     grams = list(zip(words, words[1:], words[2:], strict=False))
-    return len(grams) - len(set(grams)), len(grams)
+    return len(grams) - len(set(grams))
 
 
 def slots_covered(output: str, source: str) -> tuple[int, int]:

@@ -63,7 +63,8 @@ class CrossSegmentAttention(nn.Module):
         return [each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in projected]
 
     def forward(self, states: Tensor, real: Tensor) -> Tensor:
-        mixed = F.scaled_dot_product_attention(*self.project(states), attn_mask=real[:, None, None])
+        queries, keys, values = self.project(states)
+        mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=real[:, None, None])
         return self.o(mixed.transpose(1, 2).flatten(2))
 
 
@@ -115,7 +116,7 @@ class SegmentEncoder(InitialisedLikeT5, T5Stack):
         alike = defaultdict(list)  # segments of similar length share a pass, which saves padding
         for index, piece in enumerate(pieces):
             alike[(len(piece) - 1) // LENGTH_CLASS].append(index)
-        encoded = {}
+        encoded: dict[int, Tensor] = {}
         for indices in alike.values():
             ids = pad_sequence([pieces[index] for index in indices], batch_first=True)
             mask = pad_sequence([torch.ones_like(pieces[index]) for index in indices], batch_first=True)

@@ -66,7 +66,7 @@ def masked_pair(own: Break, breaks: Sequence[Break], tokenizer: Any, rng: np.ran
     """
     follows, second = bool(rng.random() < 0.5), own
     while not follows and second.document == own.document:
-        second = breaks[rng.integers(len(breaks))]
+        second = breaks[int(rng.integers(len(breaks)))]
     end = tokenizer.eos_token_id
     ids = np.array([*own.before, end, *second.after, end])
     words = np.flatnonzero(ids != end)
@@ -99,8 +99,11 @@ class Pretraining(Method[Masked]):
         states = self.model.encoder(**batch).last_hidden_state
         labels = pad_rows([pair.labels for pair in pairs], IGNORED, device)
         hidden = labels != IGNORED
-        words = self.model.lm_head(states[hidden] * states.shape[-1] ** -0.5).float()
-        order = self.head(mean_pool(states, batch["attention_mask"])).float()
+        scale = states.shape[-1] ** -0.5 if self.model.config.scale_decoder_outputs else 1
+        words = self.model.lm_head(scale * states[hidden]).float()
+        # From the second part alone: over both, what each takes from the other would cancel out.
+        second = self.model.encoder.segments(batch["input_ids"], batch["attention_mask"].bool()) == 1
+        order = self.head(mean_pool(states, second)).float()
         follows = on_device([int(pair.follows) for pair in pairs], device)
 
         def by_pair(values: Tensor) -> Tensor:
@@ -131,6 +134,8 @@ class PretrainingRun(Run):
         return Identity(self.design.label, "mlm_nsp", self.data.label)
 
     def execute(self, work: Work) -> Result:
+        if self.design.reading != "cross_segment":
+            raise InputError("Next-sentence prediction compares two segments, so it needs `cross_segment`.")
         model, tokenizer, splits = self.design.build(), self.design.model.tokenizer(), self.data.load()
 
         def breaks_of(rows: Sequence[Parallel]) -> list[Break]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
+from plmlab.errors import InputError
 from plmlab.generation.design import Design
 from plmlab.generation.experiment import GenerationRun, load_generator
 from plmlab.generation.inputs import closed
@@ -32,6 +33,8 @@ class AttentionRun(Run):
     def execute(self, work: Work) -> Result:
         model, tokenizer = load_generator(work.kept_by(self.generator))
         ids, encoder = torch.tensor(closed(tokenizer, [self.generator.prefix + self.text])), model.encoder
+        if encoder.cross_segment is None:
+            raise InputError(f"{self.generator.name} has no cross-segment layer to look at.")
         real = torch.ones_like(ids, dtype=torch.bool)
         segments = encoder.segments(ids, real)
         states = encoder.encode_apart(ids, segments)

@@ -64,7 +64,7 @@ class Task:
 
 def settle(given: dict[str, str | int], devices: int) -> dict[str, Any]:
     """The user's parameters, checked and with our defaults."""
-    chosen = DEFAULTS | {name.removeprefix("slurm_"): value for name, value in given.items()}
+    chosen: dict[str, Any] = DEFAULTS | {name.removeprefix("slurm_"): value for name, value in given.items()}
     for name, value in chosen.items():
         if name not in (known := {*DEFAULTS, *NUMBERS, *SLURM_ONLY}):
             raise unknown("--slurm parameter", name, known)

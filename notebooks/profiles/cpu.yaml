@@ -53,8 +53,8 @@
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
-  # Two epochs of English MASSIVE.
-  recipe: {steps: 720, batch_size: 32, learning_rate: 5.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 360}
+  # Two and a half epochs of English MASSIVE.
+  recipe: {steps: 900, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   cantonese_recipe: {steps: 160, evaluate_every: 80}
   xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
   layers: null

@@ -103,12 +103,14 @@ class ContinuationRun(Run):
         history, drawn = self._train(model, tokenizer, corpus, work) if self.objectives else (History(), {})
 
         encoder = model.base_model
-        result = score_retrieval(encoder, tokenizer, self.bitext, pairs, left_out=self.left_out)
+        result = score_retrieval(
+            encoder, tokenizer, self.bitext, pairs, left_out=self.left_out, precision="auto"
+        )
         result.curve = history.curve
         result.info |= {"train_seconds": history.step_seconds, **drawn}
 
         def vectors(texts: Sequence[str]) -> np.ndarray:
-            return layer_vectors(encoder, tokenizer, texts, self.recipe.precision)[result.info["layer"]]
+            return layer_vectors(encoder, tokenizer, texts, "auto")[result.info["layer"]]
 
         if self.intents:
             self._probe(vectors, result)
@@ -151,14 +153,14 @@ class ContinuationRun(Run):
         sizes = [len(own) for own in corpus.values()]
         steps = self.recipe.total_steps(sum(sizes))
         rows = sample_rows(sizes, self.alpha, steps * self.recipe.batch_size, self.seed)
-        starts = np.cumsum(sizes) - sizes
-        pairs, vocabulary, kept = trimmed(tokenizer, [pair for own in corpus.values() for pair in own])
-        drawn = [pairs[start + row] for start, own in zip(starts, rows, strict=True) for row in own]
+        drawn = [own[row] for own, chosen in zip(corpus.values(), rows, strict=True) for row in chosen]
+        distinct = {pair: place for place, pair in enumerate(dict.fromkeys(drawn))}
+        pairs, vocabulary, kept = trimmed(tokenizer, list(distinct))
 
         words = model.get_input_embeddings()
         network = Network(model, kept)
         objectives = make_objectives(self.objectives, network, vocabulary, self.contrast)
-        method = Mixture(network, objectives, drawn, vocabulary)
+        method = Mixture(network, objectives, [pairs[distinct[pair]] for pair in drawn], vocabulary)
         history = train(method, len(drawn), self.recipe.replace(steps=steps), work)
 
         # Back into the whole vocabulary: the tests have words that the corpus lacks.
@@ -167,8 +169,7 @@ class ContinuationRun(Run):
             model.get_output_embeddings().bias[kept] = network.word_bias.cpu()
         model.set_input_embeddings(words)
         counts = {language: len(own) for language, own in zip(corpus, rows, strict=True)}
-        distinct = sum(len(np.unique(own)) for own in rows)
-        return history, {"drawn": counts, "distinct_pairs": distinct, "vocabulary": vocabulary.size}
+        return history, {"drawn": counts, "distinct_pairs": len(pairs), "vocabulary": vocabulary.size}
 
     def _probe(self, vectors: Callable[[list[str]], np.ndarray], result: Result) -> None:
         """The encoder is frozen, so the score shows what pre-training did and holds no fine-tuning noise."""

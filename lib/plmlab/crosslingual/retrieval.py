@@ -49,26 +49,36 @@ def retrieval_hits(queries: ArrayLike, candidates: ArrayLike) -> np.ndarray:
     return (F.normalize(first) @ F.normalize(second).T).argmax(1).numpy() == np.arange(len(first))
 
 
-def hits_by_layer(encoder: Any, tokenizer: Any, pairs: Sequence[Parallel]) -> np.ndarray:
+def hits_by_layer(
+    encoder: Any, tokenizer: Any, pairs: Sequence[Parallel], precision: Precision = "float32"
+) -> np.ndarray:
     """(1 + layers, 2, pairs): first into English, then out of it."""
     texts = [pair.source for pair in pairs] + [pair.target for pair in pairs]
-    english, foreign = np.split(layer_vectors(encoder, tokenizer, texts), 2, axis=1)
+    english, foreign = np.split(layer_vectors(encoder, tokenizer, texts, precision), 2, axis=1)
     return np.array(
         [[retrieval_hits(f, e), retrieval_hits(e, f)] for e, f in zip(english, foreign, strict=True)]
     )
 
 
 def score_retrieval(
-    encoder: Any, tokenizer: Any, bitext: Bitext, pairs: Pairs, *, left_out: Sequence[str] = ()
+    encoder: Any,
+    tokenizer: Any,
+    bitext: Bitext,
+    pairs: Pairs,
+    *,
+    left_out: Sequence[str] = (),
+    precision: Precision = "float32",
 ) -> Result:
     """Test hits at every layer, and the one layer that is best on dev pairs. Those `left_out` have no say."""
     dev = [own for language, own in pairs.dev.items() if language not in left_out]
-    by_layer = np.mean([hits_by_layer(encoder, tokenizer, own).mean((1, 2)) for own in dev], axis=0)
+    by_layer = np.mean(
+        [hits_by_layer(encoder, tokenizer, own, precision).mean((1, 2)) for own in dev], axis=0
+    )
     chosen = len(by_layer) - 1 - int(by_layer[::-1].argmax())  # of equals, the last
     result = Result(info={"layer": chosen, "dev_by_layer": by_layer, "notes": pairs.notes})
     result.info["sizes"] = {language: len(own) for language, own in pairs.train.items()}
     for language, own in pairs.test.items():
-        result.arrays[f"hits_{language}"] = hits = hits_by_layer(encoder, tokenizer, own)
+        result.arrays[f"hits_{language}"] = hits = hits_by_layer(encoder, tokenizer, own, precision)
         variants = {
             "": hits[-1, 0],
             "from=en": hits[-1, 1],
@@ -83,7 +93,7 @@ def score_retrieval(
 
 
 class RetrievalRun(Run):
-    """A released encoder, as it is."""
+    """A released encoder, as it is. Always in float32, so that published scores can be matched exactly."""
 
     study: ClassVar[str] = "crosslingual"
 

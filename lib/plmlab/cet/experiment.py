@@ -65,6 +65,7 @@ class ChoiceRun(Run):
             "references": ("random" if self.references.random else None, None),
             "format": (self.input_format, "each_option"),
             "rows": (self.data.train, None),
+            "facts": (self.facts and self.facts.label, None),
         }
         variant = ",".join(
             f"{name}={value}" for name, (value, published) in changes.items() if value != published

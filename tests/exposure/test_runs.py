@@ -81,6 +81,7 @@ def test_a_killed_run_resumes_with_the_scores_of_every_checkpoint(tmp_path, monk
         [point["dev_loss"] for point in whole.curve]
     )
     assert whole.info["best_step"] > 0
+    assert resumed.info["relative_cost"] > 1
 
 
 def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
@@ -92,6 +93,7 @@ def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
     record = execute(run, Options(out=tmp_path))
     assert record.info["pairs"] == {"train": 16, "dev": 2, "test": 2, "seen": 16}
     assert sum(record.info["truncated"][part] for part in ("train", "dev", "test")) == 3
+    assert record.info["relative_cost"] == 1  # teacher forcing chooses no inputs
     trained = Model(name=str(record.kept), kind="seq2seq").load()
     assert not torch.equal(trained.lm_head.weight, TINY.load().lm_head.weight)
 

@@ -124,7 +124,9 @@ def test_no_gradient_flows_through_the_first_pass(translator, pairs):
         inputs = torch.cat(
             [embedding(batch.decoder_input_ids[:, :1]), first_pass[:, :-1] @ embedding.weight], 1
         )
-        loss = model(batch.input_ids, decoder_inputs_embeds=inputs, labels=batch.labels).loss * batch.count
+        loss = (
+            model(batch.input_ids, decoder_inputs_embeds=inputs, labels=batch.labels).loss * batch.label_count
+        )
         return gradients(model, loss)
 
     def same(theirs):

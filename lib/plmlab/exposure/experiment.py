@@ -11,11 +11,11 @@ from plmlab.data import Data, Parallel
 from plmlab.data.splitting import shuffled
 from plmlab.errors import InputError
 from plmlab.exposure.prefixes import probe
-from plmlab.exposure.sampling import TEACHER_FORCING, Sampling, ScheduledSampling
+from plmlab.exposure.sampling import TEACHER_FORCING, Sampling
 from plmlab.exposure.scores import METRICS
 from plmlab.exposure.small import SmallModel, save
 from plmlab.exposure.translator import Corpus, Translator
-from plmlab.files import replacing
+from plmlab.exposure.watching import TimedSampling, Watcher
 from plmlab.models.source import Model
 from plmlab.training.loop import train
 from plmlab.training.recipe import Recipe
@@ -89,23 +89,25 @@ class DomainRun(Run):
         corpora = {part: translator.encode(own) for part, own in rows.items()}
 
         general = corpora["general_train"].pairs if share else []
-        method = ScheduledSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
-        watched = Watched(translator, {part: corpora[part] for part in WATCHED if part in corpora}, work)
+        method = TimedSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
+        watched = {part: corpora[part] for part in WATCHED if part in corpora}
+        watcher = Watcher(method, translator, watched, work)
         history = train(
             method,
             epoch,
             self.recipe.replace(evaluate_every=math.ceil(steps / self.checkpoints)),
             work,
-            evaluate=lambda: watched.score(method.steps_done),
+            evaluate=watcher.score,
             select=lambda scores: scores["dev_bleu"] if method.steps_done else -1,  # step 0 is no method's
             evaluate_start=True,
         )
 
-        trained = set(rows["train"])
-        result = Result(curve=history.curve, arrays=watched.arrays([int(p["step"]) for p in history.curve]))
+        trained, scored_at = set(rows["train"]), [int(point["step"]) for point in history.curve]
+        result = Result(curve=history.curve, arrays=watcher.arrays(scored_at))
         result.info = {
             "best_step": history.best_step,
             "seconds_a_step": history.step_seconds / history.steps,
+            "relative_cost": watcher.relative_cost(scored_at),
             "prefix": translator.prefix,
             "signature": translator.signature(corpora["test"]),
             "pairs": {part: len(own) for part, own in rows.items()},
@@ -162,30 +164,3 @@ class DomainRun(Run):
             _, result.info["examples"] = translator.score(
                 translator.encode([Parallel(*e) for e in self.examples])
             )
-
-
-class Watched:
-    """The rows of `scores` at each checkpoint. They lie beside the loop's checkpoint, to survive a kill."""
-
-    def __init__(self, translator: Translator, corpora: dict[str, Corpus], work: Work) -> None:
-        self.translator, self.corpora, self.work = translator, corpora, work
-        self.counts: dict[int, dict[str, np.ndarray]] = {}
-
-    def score(self, step: int) -> dict[str, float]:
-        self.counts[step] = counts = {
-            part: self.translator.score(own)[0] for part, own in self.corpora.items()
-        }
-        if self.work.is_main:
-            with replacing(self.work.scratch / f"watched-{step}.npz") as path:
-                np.savez(path, allow_pickle=False, **counts)
-        return {f"{part}_{name}": METRICS[name](counts[part]) for part in counts for name in METRICS}
-
-    def arrays(self, steps: list[int]) -> dict[str, np.ndarray]:
-        """(sentences, checkpoints, columns) for each part. In Fortran order, which compresses better."""
-        for step in set(steps) - set(self.counts):
-            with np.load(self.work.scratch / f"watched-{step}.npz") as stored:
-                self.counts[step] = dict(stored)
-        return {
-            part: np.asfortranarray(np.stack([self.counts[step][part] for step in steps], 1))
-            for part in self.corpora
-        }

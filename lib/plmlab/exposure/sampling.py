@@ -131,12 +131,13 @@ class ScheduledSampling(Method[Tossed]):
         super().__init__()
         self.model, self.pairs, self.general = model, pairs, general
         self.sampling, self.label_smoothing = sampling, label_smoothing
-        self.steps_done = 0
 
     def groups(self, rows: list[int], step: Step) -> list[Tossed]:
         # The pairs are drawn before any coin, so that all kinds of sampling see the same ones.
         pairs = [
-            self.pairs[row] if row < len(self.pairs) else self.general[step.rng.integers(len(self.general))]
+            self.pairs[row]
+            if row < len(self.pairs)
+            else self.general[int(step.rng.integers(len(self.general)))]
             for row in rows
         ]
         p = self.sampling.schedule.p(step.index, step.total)
@@ -149,10 +150,7 @@ class ScheduledSampling(Method[Tossed]):
         batch = make_batch(self.model, [group.pair for group in groups])
         encoded = Encoded.of(self.model, batch)
         logits = encoded.decode(decoder_inputs_embeds=self.decoder_inputs(encoded, batch, groups)).logits
-        return token_losses(logits, batch.labels, self.label_smoothing).sum(), batch.count
-
-    def after_step(self, step: Step) -> None:
-        self.steps_done = step.index + 1
+        return token_losses(logits, batch.labels, self.label_smoothing).sum(), batch.label_count
 
     def decoder_inputs(self, encoded: Encoded, batch: Batch, groups: Sequence[Tossed]) -> Tensor:
         """(rows, target length, hidden): the gold embeddings, replaced where the coins say."""

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     decoder_input_ids: Tensor
     """The start token, then the target without its last token."""
     labels: Tensor
-    count: int
+    label_count: int
     """The labels that aren't padding."""
 
 
@@ -77,7 +77,7 @@ def make_batch(model: Any, pairs: Sequence[Pair]) -> Batch:
         **pad_sources(model, [pair.source for pair in pairs]),
         decoder_input_ids=pad_rows(shifted, model.config.pad_token_id, model.device),
         labels=pad_rows(targets, IGNORED, model.device),
-        count=sum(map(len, targets)),
+        label_count=sum(map(len, targets)),
     )
 
 
@@ -105,7 +105,7 @@ def token_losses(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) -
 def summed_loss(model: Any, pairs: Sequence[Pair], label_smoothing: float = 0.0) -> tuple[Tensor, int]:
     """The teacher-forced loss summed over the target tokens, and their count: what a `Method` returns."""
     batch = make_batch(model, pairs)
-    return token_losses(forced_logits(model, batch), batch.labels, label_smoothing).sum(), batch.count
+    return token_losses(forced_logits(model, batch), batch.labels, label_smoothing).sum(), batch.label_count
 
 
 @torch.no_grad()

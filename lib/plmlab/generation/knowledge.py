@@ -158,7 +158,7 @@ class Haystack(Settings):
             if length < self.tokens:
                 raise InputError(
                     f"The paragraphs make a document of only {length:,} tokens, not {self.tokens:,}. "
-                    "Add passages, or lower `distance_tokens`."
+                    "Add passages, lower `distance_tokens`, or `skip` distance."
                 )
             others.insert(round((rng.random() if place is None else place) * len(others)), gold)
             documents.append([" ".join(others)])

@@ -38,10 +38,10 @@ def run_notebooks(
             title = f"[{number}/{len(notebooks)}] {notebook.name}"
             if failure := batch.run(notebook, values[notebook.name], title):
                 failures[notebook.name] = failure
-    except Stopped as stop:
+    except Stopped:
         again = "the same command without --force" if options.force_before else "the same command"
         print(f"Stopped. Finished runs are kept, and {again} resumes the others.", file=sys.stderr)
-        return 128 + stop.number
+        return 1
     if not options.dry_run:
         batch.say_where()
     if failures and len(notebooks) > 1:

@@ -29,10 +29,7 @@ LONGEST_SOCKET_FOLDER = 80  # a socket's whole path may have about 100 bytes
 
 
 class Stopped(BaseException):
-    """The runner was told to stop, by the signal `number`."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
+    """The runner was told to stop by a signal."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class Execution:
             finally:
                 self._wind_down(running.done)
         if self._signal is not None:
-            raise Stopped(self._signal)
+            raise Stopped
         watch()
         return self._failure(running.exception())
 

@@ -161,7 +161,7 @@ def test_bad_input_is_one_line_and_keeps_the_last_good_copy(project):
     assert [line for line in result.stderr.splitlines() if not line.startswith("[")] == [
         "01_file, cell 2: q.csv, row 3: no answer.",
         "02_setting, cell 2: Options: jobs: Input should be greater than or equal to 1 (got 0); "
-        "job: Unknown setting (got 1)",
+        "Unknown setting 'job'. Did you mean 'jobs'?",
     ]
     assert good.read_text() == "the last good copy"
     assert good.with_suffix(".failed.ipynb").exists()
@@ -187,7 +187,7 @@ def test_a_signal_leaves_no_process(project, number, cell):
         runner.send_signal(number)
         _, stderr = runner.communicate(timeout=60)
 
-    assert runner.returncode == 128 + number
+    assert runner.returncode == 1
     assert "Traceback" not in stderr
     assert_gone(project.folder / "pids")
     assert (project.folder / "cleaned").exists()

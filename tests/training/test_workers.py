@@ -197,7 +197,7 @@ def test_a_bad_job_file_is_one_line_and_exit_2(options, tmp_path, capsys, monkey
     path.write_text('{"kind": "pathlib:Path", "settings": {}}')
     assert "pathlib:Path" in complaint()
     path.write_text('{"kind": "training.toys:Toy", "settings": {"sed": 1}}')
-    assert "sed Extra inputs" in complaint()
+    assert "Unknown setting 'sed'. Did you mean 'seed'?" in complaint()
     rows.write_text("one")
     write_job(path, Toy(text=Text(path=str(rows))), options)
     rows.write_text("two")

@@ -8,9 +8,9 @@ def one_line(message: str) -> str:
     header, _, body = message.partition("\n")
     if subject := re.fullmatch(r"\d+ validation errors? for (.*)", header):
         body = re.sub(r"\n\s+For further information visit .*", "", body)
-        body = re.sub(r" \[type=missing, .*", "", body)
+        body = re.sub(r" \[type=(missing|value_error), .*", "", body)
         body = re.sub(r" \[type=\w+, input_value=(.*), input_type=\w+\]", r" (got \1)", body)
-        body = body.replace("Extra inputs are not permitted", "Unknown setting").replace("Value error, ", "")
+        body = body.replace("Value error, ", "")
         message = f"{subject[1]}: " + re.sub(r"\n\s+", ": ", body.strip()).replace("\n", "; ")
     return " ".join(line.strip() for line in message.splitlines() if line.strip())
 

@@ -15,7 +15,7 @@ from plmlab.data import Data, resolve
 from plmlab.errors import InputError, unknown
 from plmlab.options import Options, project_folder
 from plmlab.reporting import figures, tables
-from plmlab.reporting.claims import Claim, not_tested
+from plmlab.reporting.claims import Claim, not_tested, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.settings import Input
 from plmlab.training import planning, store
@@ -77,7 +77,7 @@ class Lab:
             )
         for record in records.values():
             if record.kept and record.settings.get("keep"):
-                events.emit("note", text=f"Kept model: {record.id}")
+                events.emit("note", text=f"Kept model: runs/{record.study}/{record.id}")
         self.records |= records
         return records
 
@@ -136,7 +136,10 @@ class Lab:
                 raise unknown("table", claim.table, stored)
         if any(isinstance(source, Data) and source.sample for source in inputs_of(self._sources)):
             why = "no claim is judged on the built-in sample"
-            claims = [not_tested(c.claim, why, published=c.published) if c.table else c for c in claims]
+            claims = [
+                not_tested(without_remarks(c.claim, c.verdict), why, published=c.published) if c.table else c
+                for c in claims
+            ]
         frame = pd.DataFrame(claims, columns=Claim._fields).astype({"seeds": "Int64"})
         frame.insert(0, "study", self._contents.study)
         tables.replace_study_rows(self.results / "claims.csv", self._contents.study, frame)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from browser import browser_page, needs_chromium
-from plmlab.reporting.claims import Claim, judge, not_tested
+from plmlab.reporting.claims import Claim, judge, not_tested, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit
-from plmlab.reporting.report import FINDINGS, Report, findings, read_claims, with_findings, without_remarks
+from plmlab.reporting.report import FINDINGS, Report, findings, read_claims, with_findings
 from plmlab.reporting.site import write_site
 from plmlab.reporting.stats import estimate
 from plmlab.reporting.tables import to_html, write_table

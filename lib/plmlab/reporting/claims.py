@@ -1,5 +1,6 @@
 """Published claims, and their computed verdicts."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -51,3 +52,10 @@ def judge(
         remarks.append("too few test rows or seeds to show the published effect")
     text = f"{claim} ({'; '.join(remarks)})" if remarks else claim
     return Claim(text, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv")
+
+
+def without_remarks(claim: str, verdict: str) -> str:
+    """A claim's text without what `judge` and `not_tested` add to it in brackets."""
+    if verdict == "not tested":
+        claim = re.sub(r" \((?:[^()]|\([^()]*\))*\)$", "", claim)
+    return re.sub(r" \((\d+ of \d+ cells|too few)[^()]*\)$", "", claim)

@@ -56,9 +56,8 @@ def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: flo
     """One row for each estimate, the first on top: a dot with its 95% interval."""
     rows = [row + offset for row in range(len(estimates))]
     cells = list(estimates.values())
-    (dots,) = axes.plot(
-        [cell.value for cell in cells], rows, **({"marker": "o", "linestyle": "none"} | style)
-    )
+    style = {"marker": "o", "linestyle": "none", **style}
+    (dots,) = axes.plot([cell.value for cell in cells], rows, **style)
     axes.hlines(rows, [cell.low for cell in cells], [cell.high for cell in cells], color=dots.get_color())
     axes.set_yticks(range(len(estimates)), list(estimates))
     axes.set_ylim(len(estimates) - 0.5, -0.5)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from plmlab.files import write_text
 from plmlab.reporting import typeset
-from plmlab.reporting.claims import Claim, Verdict
+from plmlab.reporting.claims import Claim, Verdict, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.reporting.tables import read_text_table
 from plmlab.reporting.typeset import markdown_text
@@ -61,13 +61,6 @@ def count_verdicts(claims: pd.DataFrame) -> pd.DataFrame:
         for study, own in claims.groupby("study", sort=False)
     ]
     return pd.DataFrame(rows, columns=["study", *VERDICTS])
-
-
-def without_remarks(claim: str, verdict: str) -> str:
-    """A claim's text without what `judge` and `not_tested` add to it in brackets."""
-    if verdict == "not tested":
-        claim = re.sub(r" \((?:[^()]|\([^()]*\))*\)$", "", claim)
-    return re.sub(r" \((\d+ of \d+ cells|too few)[^()]*\)$", "", claim)
 
 
 def findings(claims: pd.DataFrame) -> str:

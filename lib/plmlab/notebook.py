@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from plmlab import events
 from plmlab.data import Data, resolve
+from plmlab.data.dataset import PROFILES
 from plmlab.errors import InputError, unknown
 from plmlab.options import Options, project_folder
 from plmlab.reporting import figures, tables
@@ -24,7 +25,6 @@ from plmlab.training.run import Run, Score
 
 __all__ = ["Lab"]
 
-PROFILES = ("smoke", "quick", "cpu", "paper")
 Sources = Iterable[Run | Input]
 
 

@@ -95,9 +95,7 @@ def take_step(
 
     gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
     summed_norm = nn.utils.get_total_norm(gradients)
-    loss_sum, count, norm = torch.cat(
-        [totals, summed_norm[None]]
-    ).tolist()  # the step's one host sync
+    loss_sum, count, norm = torch.cat([totals, summed_norm[None]]).tolist()  # the step's one host sync
     # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
     if not math.isfinite(loss_sum) or not (math.isfinite(norm) or scaler.is_enabled()):
         raise DivergedError(

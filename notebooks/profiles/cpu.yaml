@@ -12,16 +12,18 @@
   epochs: 2
   batch_size: 32
   learning_rate: 1.0e-4
-  recipe: {warmup: 0.1, evaluate_every: 78}
+  recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 78, micro_batch_tokens: 4096}
+  # References nearly triple CommonsenseQA's tokens, so it gets one epoch.
+  recipes: {csqa: {epochs: 1, evaluate_every: 89}, ablations: {epochs: 1, batch_size: 16, evaluate_every: null}}
+  seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 1}
   controls: [random, bss, r3f]
   ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
   ablation_rows: 2000
   transfer: [arc_easy, arc_challenge]
   cloze_model: distilbert/distilroberta-base
-  cloze_recipe: {learning_rate: 3.0e-5, epochs: 1}
-  # Several hours by itself. To leave it out: --set large_model=
-  large_model: FacebookAI/roberta-large
-  large_recipe: {learning_rate: 1.0e-5, epochs: 3, evaluate_every: null}
+  cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
+  # Optional, and several hours by itself: --set large_model=FacebookAI/roberta-large
+  large_recipe: {learning_rate: 1.0e-5, head_learning_rate: null, epochs: 3, evaluate_every: null}
 
 02_reference_retrieval:
   similarity: spacy

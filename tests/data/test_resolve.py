@@ -192,6 +192,13 @@ def test_a_file_for_each_split_shares_one_answer_format(write, capsys):
         resolve(file("tiny", [0, 1]), profile="quick", check=False)
 
 
+def test_a_limit_that_cuts_a_users_file_says_so(write, capsys):
+    file = write("texts.csv", "text,label\n" + "".join(f"text {i},{i % 2}\n" for i in range(50)))
+    assert sizes(resolve(str(file), profile="quick", train=10, test=5).load()) == (10, 5, 5)
+    said = [line for line in capsys.readouterr().err.splitlines() if "are taken" in line]
+    assert said == ["texts.csv: 10 of 40 train rows are taken. Raise the row limit for more."]
+
+
 def test_a_pair_of_files_is_one_data_set(write):
     write("corpus.de", "".join(f"Satz {i}\n" for i in range(20)))
     data = resolve(str(write("corpus.en", "".join(f"Sentence {i}\n" for i in range(20)))), profile="smoke")

@@ -231,4 +231,8 @@ def resolve(
     data = Data(name=files[0].name, subset=subset, own=own, **limits)
     for note in data.load().notes:
         _say(note)
+    whole = load_own(own, own.stamps())
+    for split, limit in limits.items():
+        if limit is not None and (rows := len(getattr(whole, split))) > limit:
+            _say(f"{data.name}: {limit:,} of {rows:,} {split} rows are taken. Raise the row limit for more.")
     return data

@@ -154,14 +154,16 @@ def test_bad_input_is_one_line_and_keeps_the_last_good_copy(project):
     project.notebook(
         "01_file", "from plmlab.errors import InputError\nraise InputError('q.csv, row 3: no answer.')"
     )
-    project.notebook("02_setting", "from plmlab.options import Options\nOptions(jobs=0, job=1)")
+    project.notebook("02_setting", "from plmlab.options import Options\nOptions(job=1)")
+    project.notebook("03_value", "from plmlab.options import Options\nOptions(jobs=0)")
     result = project.run()
 
     assert result.returncode == 2
     assert [line for line in result.stderr.splitlines() if not line.startswith("[")] == [
         "01_file, cell 2: q.csv, row 3: no answer.",
-        "02_setting, cell 2: Options: jobs: Input should be greater than or equal to 1 (got 0); "
-        "Unknown setting 'job'. Did you mean 'jobs'?",
+        "02_setting, cell 2: Options: Unknown setting 'job'. Did you mean 'jobs'? "
+        "Known: devices, dry_run, events, force_before, jobs, out, reuse, slurm.",
+        "03_value, cell 2: Options: jobs: Input should be greater than or equal to 1 (got 0)",
     ]
     assert good.read_text() == "the last good copy"
     assert good.with_suffix(".failed.ipynb").exists()

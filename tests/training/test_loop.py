@@ -195,7 +195,7 @@ def test_a_non_finite_loss_stops_before_it_reaches_the_weights(value, work):
 def test_a_non_finite_gradient_stops_too(work):
     method = Slope()
     method.loss = lambda groups, step: (method.weight.sqrt().sum(), 1)
-    with pytest.raises(DivergedError, match=r"loss is 0\.0 and its gradient's norm inf"):
+    with pytest.raises(DivergedError, match=r"loss is 0\.0 \(gradient norm inf\)"):
         train(method, 1, PLAIN, work)
 
 

@@ -126,9 +126,11 @@ class ChoiceRun(Run):
             info["references"] = int((references >= 0).sum())
             info["rows_with_references"] = int((references >= 0).any(1).sum())
             return CausalEffectTuning(classifier, rows, references, self.w0)
-        return {"finetune": FineTuning, "bss": SpectralShrinkage, "r3f": NoisyEmbeddings}[self.method](
-            classifier, items
-        )
+        if self.method == "bss":
+            return SpectralShrinkage(classifier, items)
+        if self.method == "r3f":
+            return NoisyEmbeddings(classifier, items)
+        return FineTuning(classifier, items)
 
     def _take_cloze_test(self, when: str, classifier: Classifier, result: Result) -> None:
         if self.facts:

@@ -23,7 +23,7 @@ from plmlab.reporting.figures import COLOURS
 ENGLISH, SPANISH = ["my", "cat", "drinks", "milk"], ["mi", "gato", "bebe", "leche"]
 TOKENS = ["<s>", "</s>", "[M]", *ENGLISH, *SPANISH]
 VOCABULARY = Vocabulary(size=len(TOKENS), mask=2, first_word=3)
-PAIR = Pair(*(np.array([0, *map(TOKENS.index, words), 1]) for words in (ENGLISH, SPANISH)))
+PAIR = Pair(np.array([0, *map(TOKENS.index, ENGLISH), 1]), np.array([0, *map(TOKENS.index, SPANISH), 1]))
 SHADES = {
     "hidden": "#F0F0F0",
     "the encoder's attention": COLOURS[0],

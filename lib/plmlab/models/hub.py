@@ -54,7 +54,7 @@ def fetch(name: str, revision: str | None) -> Path:
             "Give a local folder, or use the smoke profile, which needs no network."
         ) from error
     for weights in WEIGHTS:
-        folder = Path(
+        fetched = Path(
             hub.snapshot_download(
                 name,
                 revision=revision,
@@ -63,6 +63,6 @@ def fetch(name: str, revision: str | None) -> Path:
                 etag_timeout=PATIENCE_SECONDS,
             )
         )
-        if has_weights(folder):
+        if has_weights(fetched):
             break
-    return folder
+    return fetched

@@ -227,6 +227,26 @@ def test_a_run_stopped_after_any_step_resumes_bit_for_bit(optimizer, work, monke
     assert attempt("broken", stop_at=9) == unbroken  # finished: it takes no further step
 
 
+def test_a_resumed_run_that_goes_another_way_still_has_its_checkpoints_best_weights(work, monkeypatch):
+    def attempt(scores):
+        method, given_scores = Slope(), iter(scores)
+        history = train(
+            method, 1, PLAIN.replace(steps=6), work,
+            evaluate=lambda: {"dev": next(given_scores)}, select=lambda s: s["dev"],
+        )  # fmt: skip
+        return method, history
+
+    for seconds, scores in [("0", [1, 2]), ("1000", [3, 4, 5])]:  # only the first attempt saves checkpoints
+        monkeypatch.setenv("PLMLAB_CHECKPOINT_SECONDS", seconds)
+        with pytest.raises(StopIteration):
+            attempt(scores)
+    assert len(list(work.scratch.glob("*.best-*"))) == 2  # the checkpoint's, and the latest
+    method, history = attempt([0, 0, 0, 0])
+    assert history.best_step == 2
+    assert weights_of(method).tolist() == pytest.approx([-2 * PLAIN.learning_rate] * 2)
+    assert len(list(work.scratch.glob("*.best-*"))) == 1
+
+
 def test_bad_input_to_the_loop(work):
     with pytest.raises(InputError, match="no rows"):
         train(Slope(), 0, PLAIN, work)

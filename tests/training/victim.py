@@ -50,7 +50,7 @@ if __name__ == "__main__":
         import_module(f"plmlab.{study}")
     import_module("transformers.models.roberta.modeling_roberta")
 
-    for death in [(step, "accumulate", 3), (checkpoint, "save_file", 4, 1), (np, "savez_compressed", 1, 0)]:
+    for death in [(step, "accumulate", 3), (checkpoint, "save_file", 5, 1), (np, "savez_compressed", 1, 0)]:
         if (child := os.fork()) == 0:
             die_in(*death)
             job.execute_job(Path(sys.argv[1]))

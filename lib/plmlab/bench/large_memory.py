@@ -18,7 +18,7 @@ MOST_REFERENCES = 50
 
 
 def train_and_save(tiny: bool) -> None:
-    """A run at its fullest: optimiser state, the best weights, a step and a checkpoint."""
+    """A run at its fullest: a step beside optimiser state, then a checkpoint and the best weights."""
     classifier, _ = workloads.roberta("large", Format(kind="each_option"), tiny)
     method = workloads.cet_method(classifier, workloads.data_set("obqa", tiny))
     rows = workloads.drawn(len(method.rows), RECIPE.batch_size)
@@ -28,11 +28,13 @@ def train_and_save(tiny: bool) -> None:
     method.references[rows[-1]] = np.resize(rows[:-1], MOST_REFERENCES)
 
     optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
-    best = {name: value.to("cpu", copy=True) for name, value in checkpoint.tensors_of(method).items()}
     for batch in (rows[:1], rows):
         take_step(method, batch, workloads.first_step(), RECIPE, 0, optimizer, scaler)
     with tempfile.TemporaryDirectory() as folder:
-        checkpoint.save(Path(folder) / "checkpoint", checkpoint.History(), method, optimizer, best)
+        path = Path(folder) / "checkpoint"
+        checkpoint.write(checkpoint.best_path(path, 1), checkpoint.tensors_of(method))
+        checkpoint.save(path, checkpoint.History(), method, optimizer)
+        checkpoint.restore_best(path, 1, method)
 
 
 def measure(repeats: int, tiny: bool) -> dict[str, Any]:

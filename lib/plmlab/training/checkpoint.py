@@ -1,4 +1,4 @@
-"""All that an interrupted run needs to go on, in one safetensors file that is replaced atomically."""
+"""All that an interrupted run needs to go on, in safetensors files that are replaced atomically."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -38,51 +38,64 @@ def tensors_of(module: nn.Module) -> dict[str, Tensor]:
     return {name: tensor.detach() for name, tensor in [*module.named_parameters(), *module.named_buffers()]}
 
 
-def restore(module: nn.Module, tensors: dict[str, Tensor]) -> None:
-    for name, tensor in tensors_of(module).items():
-        tensor.copy_(tensors[name])
-
-
-def save(
-    path: Path, history: History, module: nn.Module, optimizer: torch.optim.Optimizer, best: dict[str, Tensor]
-) -> None:
-    """Once training has finished, the weights alone."""
-    sections = {"weights": tensors_of(module)}
-    if not history.finished:
-        sections["best"] = best
-        sections |= {str(index): state for index, state in optimizer.state_dict()["state"].items()}
-    flat = {
-        f"{section}/{name}": tensor.contiguous()
-        for section, tensors in sections.items()
-        for name, tensor in tensors.items()
-    }
+def write(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with replacing(path) as scratch:
         try:
-            save_file(flat, scratch, metadata={"history": json.dumps(asdict(history))})
+            save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, scratch, metadata)
         except SafetensorError as error:
             raise OSError(
-                f"Could not write {path}: {error}. The run can resume from its last one."
+                f"Could not write {path}: {error}. The run can resume from its last checkpoint."
             ) from error
 
 
-def load(
-    path: Path, module: nn.Module, optimizer: torch.optim.Optimizer
-) -> tuple[History, dict[str, Tensor]]:
-    """Restore the module and optimiser in place. Returns the history and the best weights so far."""
-    sections: dict[str, dict[str, Tensor]] = {}
+def opened(path: Path) -> Any:
     try:
-        opened = safe_open(path, framework="pt")
-    except SafetensorError as error:
-        raise InputError(f"{path} is damaged. Delete its folder to start the run again.") from error
-    with opened as file:
+        return safe_open(path, framework="pt")
+    except (SafetensorError, FileNotFoundError) as error:
+        raise InputError(f"{path} is damaged or gone. Delete its folder to start the run again.") from error
+
+
+def save(path: Path, history: History, module: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    """Once training has finished, the weights alone."""
+    sections = {"weights": tensors_of(module)}
+    if not history.finished:
+        sections |= {str(index): state for index, state in optimizer.state_dict()["state"].items()}
+    flat = {
+        f"{section}/{name}": tensor
+        for section, tensors in sections.items()
+        for name, tensor in tensors.items()
+    }
+    write(path, flat, {"history": json.dumps(asdict(history))})
+
+
+def load(path: Path, module: nn.Module, optimizer: torch.optim.Optimizer) -> History:
+    """Restore the module and optimiser in place."""
+    weights = tensors_of(module)
+    state: dict[int, dict[str, Tensor]] = {}
+    with opened(path) as file:
         history = History(**json.loads(file.metadata()["history"]))
+        for name, tensor in weights.items():
+            tensor.copy_(file.get_tensor(f"weights/{name}"))
         for key in file.keys():  # noqa: SIM118 - not a dict
             section, name = key.split("/", 1)
-            # Copied, so that nothing keeps the file mapped once it has been replaced.
-            tensor = file.get_tensor(key)
-            sections.setdefault(section, {})[name] = tensor if section == "weights" else tensor.clone()
-    restore(module, sections.pop("weights"))
-    best = sections.pop("best", {})
-    state = {int(index): tensors for index, tensors in sections.items()}
+            if section != "weights":
+                # Copied, so that nothing keeps the file mapped once it has been replaced.
+                state.setdefault(int(section), {})[name] = file.get_tensor(key).clone()
     optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
-    return history, best
+    return history
+
+
+def best_path(path: Path, step: int | None) -> Path:
+    """The best weights wait beside the checkpoint at `path`: in memory they'd add a quarter to the state."""
+    return path.with_name(f"{path.stem}.best-{step}.safetensors")
+
+
+def drop_other_best(path: Path, *steps: int | None) -> None:
+    for file in set(path.parent.glob(f"{path.stem}.best-*")) - {best_path(path, step) for step in steps}:
+        file.unlink()
+
+
+def restore_best(path: Path, step: int, module: nn.Module) -> None:
+    for name, tensor in tensors_of(module).items():
+        with opened(best_path(path, step)) as file:  # for each tensor, so that one at a time is mapped
+            tensor.copy_(file.get_tensor(name))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from plmlab.errors import InputError
 from plmlab.training import checkpoint, devices
@@ -44,13 +43,13 @@ def train(
     optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
     per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
     path = work.scratch / f"{stage}.safetensors"
-    best: dict[str, Tensor] = {}
     history = History()
     if path.exists():
-        history, best = checkpoint.load(path, method, optimizer)
+        history = checkpoint.load(path, method, optimizer)
         if history.scaler:  # a run may have begun on a GPU that needed no scaling
             scaler.load_state_dict(history.scaler)
     devices.accelerator().wait_for_everyone()  # nobody may write a checkpoint that another has yet to read
+    writes, checkpointed_best = devices.accelerator().is_main_process, history.best_step
 
     def add_point() -> None:
         method.eval()
@@ -63,10 +62,9 @@ def train(
         history.stale += select is not None
         if select and (history.best_score is None or select(scores) > history.best_score):
             history.best_step, history.best_score, history.stale = history.steps, select(scores), 0
-            best.clear()
-            best.update(
-                {name: value.to("cpu", copy=True) for name, value in checkpoint.tensors_of(method).items()}
-            )
+            if writes:
+                checkpoint.drop_other_best(path, checkpointed_best)
+                checkpoint.write(checkpoint.best_path(path, history.steps), checkpoint.tensors_of(method))
 
     if evaluate_start and not history.curve:
         add_point()
@@ -86,11 +84,14 @@ def train(
         if history.steps % (recipe.evaluate_every or per_epoch) == 0 or history.steps == total:
             add_point()
         history.finished = history.steps == total or history.stale == recipe.patience
-        if history.finished and best:
-            checkpoint.restore(method, best)
-        if devices.accelerator().is_main_process and (history.finished or time.monotonic() >= next_save):
+        if history.finished and history.best_step is not None:
+            devices.accelerator().wait_for_everyone()
+            checkpoint.restore_best(path, history.best_step, method)
+        if writes and (history.finished or time.monotonic() >= next_save):
             started, history.scaler = time.monotonic(), scaler.state_dict()
-            checkpoint.save(path, history, method, optimizer, best)
+            checkpoint.save(path, history, method, optimizer)
+            checkpointed_best = history.best_step
+            checkpoint.drop_other_best(path, checkpointed_best)
             next_save = time.monotonic() + seconds_to_next_save(time.monotonic() - started)
 
     method.eval()

@@ -6,12 +6,13 @@ import spacy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plmlab.cet import References, find_references
+from plmlab.cet import References, find_references, neighbours
 from plmlab.cet.experiment import gold_answers
 from plmlab.cet.references import randomised
 from plmlab.cet.vectors import PIPELINE, load_pipeline, pipeline_version
 from plmlab.data import Data
 from plmlab.errors import InputError
+from plmlab.training.run import Work
 
 WORDS = ["sun", "moon", "star", "rain", "snow", "rock", ","]
 ANSWERS = st.lists(
@@ -52,6 +53,16 @@ def test_against_spacys_similarity_with_real_vectors(real_data):
     if not pipeline_version(PIPELINE):
         pytest.skip(f"needs a download: {PIPELINE}")
     assert_as_spacy(gold_answers(Data(name="csqa", train=150).load().train), 5, 0.6, PIPELINE)
+
+
+def test_the_map_leaves_out_answers_without_a_vector(pipeline, tmp_path, monkeypatch):
+    answers = ["zzz"] * 4 + ["sun"] * 3 + ["moon"] * 2 + ["rain", "qqq", "snow"]
+    monkeypatch.setattr(neighbours, "PIPELINE", pipeline)
+    monkeypatch.setattr(neighbours, "gold_answers", lambda rows: answers)
+    run = neighbours.NeighbourRun(data=Data(name="obqa", sample=True, train=12), references=References())
+    arrays = run.execute(Work(0, tmp_path)).arrays
+    assert arrays["map_counts"].tolist() == [3, 2, 1, 1]
+    assert arrays["map_points"].shape == (4, 2)
 
 
 def test_only_identical_tokens_have_similarity_one(pipeline):

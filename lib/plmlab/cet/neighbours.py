@@ -21,7 +21,7 @@ class NeighbourRun(Run):
     data: Data
     references: References
     mapped: PositiveInt = 600
-    """How many of the most frequent answers to lay out in a plane."""
+    """How many of the most frequent answers to lay out in a plane. Those without a vector are left out."""
 
     def identity(self) -> Identity:
         return Identity(self.references.label, "neighbours", self.data.label)
@@ -38,11 +38,12 @@ class NeighbourRun(Run):
         )
         frequent = dict(Counter(map(normalise, answers)).most_common(self.mapped))
         vectors, _ = answer_vectors(list(frequent), chosen.encoder, PIPELINE)
+        placed = vectors.any(1)  # an answer without a known word is far from all, and would squeeze the rest
         arrays = {
             "indices": indices.astype(np.int32),
             "similarities": similarities.astype(np.float32),
-            "map_points": in_a_plane(vectors, self.seed),
-            "map_counts": np.array(list(frequent.values())),
+            "map_points": in_a_plane(vectors[placed], self.seed),
+            "map_counts": np.array(list(frequent.values()))[placed],
         }
         return Result(arrays=arrays)
 

@@ -23,7 +23,7 @@
   cloze_model: distilbert/distilroberta-base
   cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
   # Optional, and several hours by itself: --set large_model=FacebookAI/roberta-large
-  large_recipe: {learning_rate: 1.0e-5, head_learning_rate: null, epochs: 3, evaluate_every: null}
+  large_recipe: {learning_rate: 1.0e-5, head_learning_rate: null, epochs: 3, evaluate_every: null, micro_batch_tokens: 1024}
 
 02_reference_retrieval:
   similarity: spacy

@@ -13,7 +13,7 @@ from plmlab.training import checkpoint
 from plmlab.training.recipe import Recipe
 from plmlab.training.step import make_optimizer, make_scaler, take_step
 
-RECIPE = Recipe(optimizer="radam", learning_rate=1e-5, batch_size=128)
+RECIPE = Recipe(optimizer="radam", learning_rate=1e-5, batch_size=128, micro_batch_tokens=1024)  # as `paper`
 MOST_REFERENCES = 50
 
 
@@ -29,7 +29,7 @@ def train_and_save(tiny: bool) -> None:
 
     optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
     for batch in (rows[:1], rows):
-        take_step(method, batch, workloads.first_step(), RECIPE, 0, optimizer, scaler)
+        take_step(method, batch, workloads.first_step(RECIPE.micro_batch_tokens), RECIPE, 0, optimizer, scaler)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "checkpoint"
         checkpoint.write(checkpoint.best_path(path, 1), checkpoint.tensors_of(method))
@@ -42,6 +42,7 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     return {
         "data": workloads.describe(workloads.data_set("obqa", tiny)),
         "batch": RECIPE.batch_size,
+        "micro_batch_tokens": RECIPE.micro_batch_tokens,
         "most_references": MOST_REFERENCES,
         "peak_gigabytes": peak_memory(train_and_save, tiny, whole_process=True) / 1e9,
     }

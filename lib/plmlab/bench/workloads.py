@@ -52,5 +52,5 @@ def drawn(rows: int, count: int) -> list[int]:
     return np.random.default_rng(0).permutation(rows)[:count].tolist()
 
 
-def first_step() -> Step:
-    return Step(0, 1, 0, np.random.default_rng(0), MICRO_BATCH_TOKENS)
+def first_step(token_limit: int = MICRO_BATCH_TOKENS) -> Step:
+    return Step(0, 1, 0, np.random.default_rng(0), token_limit)

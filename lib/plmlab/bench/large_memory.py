@@ -29,7 +29,9 @@ def train_and_save(tiny: bool) -> None:
 
     optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
     for batch in (rows[:1], rows):
-        take_step(method, batch, workloads.first_step(RECIPE.micro_batch_tokens), RECIPE, 0, optimizer, scaler)
+        take_step(
+            method, batch, workloads.first_step(RECIPE.micro_batch_tokens), RECIPE, 0, optimizer, scaler
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "checkpoint"
         checkpoint.write(checkpoint.best_path(path, 1), checkpoint.tensors_of(method))

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -158,3 +160,12 @@ def test_logits_are_not_taken_for_probabilities(logits):
 def test_bad_bins_are_refused(settings):
     with pytest.raises(ValueError, match="bin"):
         ece([[0.5, 0.5]], [0], **settings)
+
+
+def test_ece_on_fewer_rows_has_their_higher_floor():
+    confidence = np.random.default_rng(0).uniform(0.3, 1, 10_000)
+    right = np.random.default_rng(1).random(len(confidence)) < confidence
+    calibrated = [SimpleNamespace(labels=lambda part: right, top=lambda part, scaling: (confidence, right))]
+    whole, few = (analysis.ece_points(calibrated, "test", rows=rows).value for rows in (None, 200))
+    assert whole == pytest.approx(100 * reliability(confidence, right, 10).ece)
+    assert whole < 1.5 and few > 3

@@ -116,6 +116,13 @@ def test_guided_partners_by_hand():
     assert (most.tolist(), least.tolist()) == ([1, 0, 0, 0, 4], [2, 0, 0, 0, 4])
 
 
+def test_guided_partners_of_two_classes_go_by_the_size_of_the_error():
+    errors = torch.tensor([0.2, 0.45, 0.9, 0.1, 0.6])
+    logits = torch.stack([1 - errors, errors], 1).log()
+    most, least = guided_partners(logits, torch.zeros(5, dtype=torch.long), ~torch.eye(5, dtype=torch.bool))
+    assert (most.tolist(), least.tolist()) == ([3, 4, 4, 0, 1], [2, 2, 3, 2, 3])
+
+
 def test_guided_loss_by_hand():
     classifier, items = prepared(TEXTS)
     logits, targets = classifier(items[:2]), torch.eye(3)[:2]

@@ -117,5 +117,10 @@ def accuracy_points(seeds: Sequence[Predictions], part: str) -> Estimate:
     return estimate([own.top(part)[1] for own in seeds]) * 100
 
 
-def ece_points(seeds: Sequence[Predictions], part: str, scaling: Scaling = "raw", bins: int = 10) -> Estimate:
-    return ece_estimate([own.top(part, scaling) for own in seeds], bins) * 100
+def ece_points(
+    seeds: Sequence[Predictions], part: str, scaling: Scaling = "raw", bins: int = 10, rows: int | None = None
+) -> Estimate:
+    """On a fixed draw of `rows`, if given: ECE falls with a set's size, so only equal sizes compare."""
+    drawn = np.sort(np.random.default_rng(0).permutation(len(seeds[0].labels(part)))[:rows])
+    tops = [own.top(part, scaling) for own in seeds]
+    return ece_estimate([(confidence[drawn], right[drawn]) for confidence, right in tops], bins) * 100

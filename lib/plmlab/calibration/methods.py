@@ -151,14 +151,14 @@ def guided_partners(logits: Tensor, labels: Tensor, allowed: Tensor) -> tuple[Te
     """Each row's most and least similar partner among the `allowed` (rows, rows), or itself if it has none.
 
     Rows are compared by the cosine of |softmax − one-hot|, the absolute gradient of the loss on the logits.
+    With two classes that is (e, e) and every cosine is 1, so they are compared by distance.
     """
-    gradients = logits.detach().softmax(1) - F.one_hot(labels, logits.shape[1])
-    saliency = F.normalize(gradients.abs())
-    similarity = (saliency[:, None] * saliency).sum(-1)  # not a product, which autocast would round
-    most, least = (
-        similarity.masked_fill(~allowed, -2).argmax(1),
-        similarity.masked_fill(~allowed, 2).argmin(1),
-    )
+    saliency = (logits.detach().softmax(1) - F.one_hot(labels, logits.shape[1])).abs()
+    if logits.shape[1] > 2:
+        saliency = F.normalize(saliency)  # distance then ranks as the cosine does
+    distance = (saliency[:, None] - saliency).square().sum(-1)  # not a product, which autocast would round
+    most = distance.masked_fill(~allowed, torch.inf).argmin(1)
+    least = distance.masked_fill(~allowed, -1).argmax(1)
     itself = torch.arange(len(labels), device=labels.device)
     return most.where(allowed.any(1), itself), least.where(allowed.any(1), itself)
 

@@ -41,7 +41,7 @@
   # The wide comparison is about half of the time. To leave it out: --set small_model=null
   small_model: {}
   small_seeds: [0, 1, 2]
-  small_recipe: {learning_rate: 5.0e-4, batch_size: 32, schedule: linear, beta2: 0.98, micro_batch_tokens: 1024}
+  small_recipe: {learning_rate: 5.0e-4, batch_size: 32, beta2: 0.98, micro_batch_tokens: 1024}
   small_changes: {general_share: 0.33, test_rows: 1000, checkpoints: 4}
 
 06_cross_lingual:
@@ -88,7 +88,7 @@
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
   knowledge: {train: 800, dev: 64, test: 400, learning_rate: 2.0e-4, evaluate_every: 25}
   segments: {train: 1200, dev: 64, evaluate_every: 50}
-  distance: {train: 96, dev: 12, test: 60, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
+  distance: {train: 96, dev: 36, test: 60, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
   pretraining: {train: 2400, dev: 200, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
   decoding: {train: 3200, dev: 200, batch_size: 16, evaluate_every: 50}
   small: {width: 128, layers: 2}

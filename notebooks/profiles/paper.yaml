@@ -57,7 +57,7 @@
   small_seeds: [0, 1, 2]
   small_cures: [sentence_coin, token_coin, exponential, inverse_sigmoid, constant, always, argmax, softmax, top_k,
                 sequential, sequential_always, uniform, word_oracle, sentence_oracle]
-  small_recipe: {learning_rate: 5.0e-4, schedule: linear, beta2: 0.98, micro_batch_tokens: 8192}
+  small_recipe: {learning_rate: 5.0e-4, beta2: 0.98, micro_batch_tokens: 8192}
 
 # The survey has no experiment to copy. This is a recipe for one large GPU.
 06_cross_lingual:

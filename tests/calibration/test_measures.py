@@ -168,4 +168,5 @@ def test_ece_on_fewer_rows_has_their_higher_floor():
     calibrated = [SimpleNamespace(labels=lambda part: right, top=lambda part, scaling: (confidence, right))]
     whole, few = (analysis.ece_points(calibrated, "test", rows=rows).value for rows in (None, 200))
     assert whole == pytest.approx(100 * reliability(confidence, right, 10).ece)
-    assert whole < 1.5 and few > 3
+    assert whole < 1.5
+    assert few > 3

@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from plmlab.data import Choice, Labelled
 from plmlab.errors import InputError
@@ -40,6 +41,13 @@ def test_an_incomplete_folder_is_refused_before_training(folder, pattern, cause)
         path.unlink()
     with pytest.raises(InputError, match=cause):
         Model(name=str(folder)).fingerprint()
+
+
+def test_weights_under_other_names_do_not_pass_for_a_pretrained_model(folder):
+    path = folder / "model.safetensors"
+    save_file({f"module.{name}": value.clone() for name, value in load_file(path).items()}, path)
+    with pytest.raises(InputError, match=r"lacks most weights.*such names as module\."):
+        Model(name=str(folder)).load()
 
 
 def test_a_model_of_the_wrong_kind_is_refused(folder):

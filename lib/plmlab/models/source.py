@@ -86,7 +86,7 @@ class Model(Input):
     ) -> transformers.PreTrainedModel:
         """The model in float32, on the CPU. `auto_class` picks the head, such as AutoModelForMaskedLM.
 
-        Weights that the checkpoint lacks start at random or, with `complete`, are an error.
+        A few weights that the checkpoint lacks start at random or, with `complete`, are an error.
         """
         default = transformers.AutoModel if self.kind == "encoder" else transformers.AutoModelForSeq2SeqLM
         auto_class = auto_class or default
@@ -100,7 +100,14 @@ class Model(Input):
         model, report = auto_class.from_pretrained(
             self._folder(), config=config, dtype=torch.float32, output_loading_info=True
         )
-        if complete and (missing := sorted(report["missing_keys"])):
+        missing = sorted(report["missing_keys"])
+        if 2 * len(missing) > len(model.state_dict()):
+            found = f", and has such names as {min(keys)}" if (keys := report["unexpected_keys"]) else ""
+            raise InputError(
+                f"Model {self.name!r} lacks most weights of a {type(model).__name__}, "
+                f"such as {missing[0]}{found}."
+            )
+        if complete and missing:
             raise InputError(
                 f"Model {self.name!r} is no {type(model).__name__}: it has no weights for {missing[0]}."
             )

@@ -118,17 +118,33 @@ def _optional(table: Table, roles: Roles, role: str) -> list[str]:
     return _texts(table, roles[role][0]) if role in roles else [""] * len(table)
 
 
-def _listed(value: Any) -> list[Any]:
-    """The options in one cell: a list, a list written out, or texts between `|`, line breaks or `;`."""
-    if isinstance(value, list):
-        return value
-    text = as_text(value)
-    if text.startswith("[") and text.endswith("]"):
-        try:
-            return list(ast.literal_eval(text))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            pass
-    return next((text.split(mark) for mark in "|\n;" if mark in text), [text])
+def _written_list(text: str) -> list[Any] | None:
+    """The items of `['a', 1.50]`, with each number as it is written."""
+    if not (text.startswith("[") and text.endswith("]")):
+        return None
+    try:
+        tree = ast.parse(text, mode="eval").body
+        items = ast.literal_eval(tree)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+    if not isinstance(tree, ast.List):
+        return None
+    lines = text.encode().splitlines()
+    return [
+        lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode(errors="replace")
+        if isinstance(item, int | float)
+        else item
+        for node, item in zip(tree.elts, items, strict=True)
+    ]
+
+
+def _listed(values: list[Any]) -> list[list[Any]]:
+    """The options in each cell: a list, a list written out, or texts between line breaks, `|` or `;`."""
+    lists = [value if isinstance(value, list) else _written_list(as_text(value)) for value in values]
+    texts = {i: as_text(values[i]) for i, items in enumerate(lists) if items is None}
+    # One separator for the whole column: the others may be part of an option, as in |x|.
+    mark = max("\n|;", key=lambda mark: sum(mark in text for text in texts.values()))
+    return [texts[i].split(mark) if items is None else items for i, items in enumerate(lists)]
 
 
 def _questions(table: Table, roles: Roles) -> list[Written]:
@@ -141,7 +157,7 @@ def _questions(table: Table, roles: Roles) -> list[Written]:
         keys = [None if names[0].isdigit() else names] * len(table)
     else:
         from_zero = None
-        cells = [_listed(value) for value in table.values(names[0])]
+        cells = _listed(table.values(names[0]))
         if key(names[0]).endswith(".text") and (labels := f"{names[0][:-5]}.label") in table:
             keys = table.values(labels)
     questions = _texts(table, roles["question"][0], needed_as="question")

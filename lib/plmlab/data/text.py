@@ -71,10 +71,13 @@ def decode(content: bytes, path: Path) -> str:
     except UnicodeDecodeError as error:
         row = content[: error.start].count(b"\n") + 1
         # Read as Windows-1252, a UTF-8 file with one bad byte would have all its other accents garbled.
-        readable = content.decode("utf-8", errors="replace")
+        # Left out: ß before a closing quote, which is valid UTF-8 by chance, and blanks of dots or dashes.
+        telling = re.sub(rb"\xdf(?=[\x85\x91-\x94\xab\xbb])|([\x85\x96\x97\xa0\xb7])\1{2,}", b" ", content)
+        readable = telling.decode("utf-8", errors="replace")
         bad = readable.count("\ufffd")
         good = len(readable) - len(readable.encode("ascii", errors="ignore")) - bad
-        if encoding or good * 4 >= bad or re.search(rb"[\x81\x8d\x8f\x90\x9d]|[\x80-\xff]{6}", content):
+        other_script = re.search(rb"[\x81\x8d\x8f\x90\x9d]|[\x80-\xff]{6}", telling)
+        if encoding or (good and good * 4 >= bad) or other_script:
             cause = f"its bytes are not valid {(encoding or 'utf-8').upper()}. Save the file as UTF-8."
             raise broken(path, row, cause) from None
         text = content.decode("cp1252")

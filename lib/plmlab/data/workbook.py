@@ -100,4 +100,9 @@ def read_workbook(path: Path, content: bytes, recognise: Recognise, has_header: 
     position = find_header(rows, recognise)
     notes += title_note(path, position, rows[position][0])
     header = trimmed(rows[position][1])
+    if beyond := [n for n, cells in rows[position + 1 :] if any(cells[len(header) :])]:
+        notes += (
+            f"{path.name}: cells to the right of the last header are not read, in {len(beyond):,} of the "
+            f"rows, first in row {beyond[0]}. Give their column a header if they are more than remarks.",
+        )
     return from_rows(path, header, [(n, cells[: len(header)]) for n, cells in rows[position + 1 :]], notes)

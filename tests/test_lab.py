@@ -59,7 +59,7 @@ def test_no_claim_is_judged_on_the_sample(new_lab):
         lab = new_lab()
         lab.plan(runs)
         lab.table("toy", TABLE, "A caption.")
-        lab.claims([judge("Above zero", estimate(np.ones((1, 5))), table="toy")])
+        lab.claims([judge("Above zero", estimate(np.ones((1, 50))), table="toy")])
         assert pd.read_csv(lab.results / "claims.csv")["verdict"].tolist() == [verdict]
 
 

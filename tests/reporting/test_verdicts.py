@@ -69,3 +69,10 @@ def test_cells_are_judged_on_their_mean_and_counted():
 def test_a_test_set_too_small_for_the_published_effect_is_named():
     assert "too few" in judge("A", spanning(-4, 4), table="t", published=2.6).claim
     assert judge("A", spanning(-1, 1), table="t", published=2.6).claim == "A"
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(1, "inconclusive"), (19, "inconclusive"), (20, "supported")])
+def test_a_handful_of_test_rows_settles_nothing(rows, verdict):
+    gain = (estimate(np.ones((3, rows))) - estimate(np.zeros((3, rows)))) * 100
+    claim = judge("A", [gain, gain], table="t")
+    assert (claim.verdict, "too few" in claim.claim) == (verdict, verdict == "inconclusive")

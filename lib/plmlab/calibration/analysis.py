@@ -54,9 +54,8 @@ def ece_estimate(seeds: Sequence[tuple[np.ndarray, np.ndarray]], bins: int = 10)
     values = np.array([reliability(*own, bins).ece for own in seeds])
     draws = np.array([resampled_ece(*own, bins) for own in seeds]).T  # (resamples, seeds)
     draws = (draws - draws.mean(0) + values).clip(0, 1)
-    return Estimate(
-        float(values.mean()), np.take_along_axis(draws, resampled(len(seeds), 1), 1).mean(1), len(seeds)
-    )
+    over_seeds = np.take_along_axis(draws, resampled(len(seeds), 1), 1).mean(1)
+    return Estimate(float(values.mean()), over_seeds, len(seeds), len(seeds[0][0]))
 
 
 def measures_of(logits: np.ndarray, labels: np.ndarray, bins: int = 10) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from plmlab.reporting.stats import Estimate, average
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
+FEWEST_EXAMPLES = 20  # a bootstrap over fewer gives intervals that are far too narrow: over one, of no width
 
 
 class Claim(NamedTuple):
@@ -48,7 +49,10 @@ def judge(
     remarks = []
     if len(cells) > 1:
         remarks.append(f"{sum(cell.value * sign > 0 for cell in cells)} of {len(cells)} cells agree")
-    if verdict == "inconclusive" and published and (mean.high - mean.low) / 2 > abs(published):
+    if mean.examples and mean.examples < FEWEST_EXAMPLES:
+        verdict = "inconclusive"
+        remarks.append("too few test rows to trust the interval")
+    elif verdict == "inconclusive" and published and (mean.high - mean.low) / 2 > abs(published):
         remarks.append("too few test rows or seeds to show the published effect")
     text = f"{claim} ({'; '.join(remarks)})" if remarks else claim
     return Claim(text, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv")

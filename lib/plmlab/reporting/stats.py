@@ -19,6 +19,8 @@ class Estimate:
     value: float
     draws: np.ndarray
     seeds: int
+    examples: int | None = None
+    """How many were resampled; in an average, the most of any cell."""
 
     @property
     def low(self) -> float:
@@ -29,10 +31,13 @@ class Estimate:
         return float(np.quantile(self.draws, 0.975))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.draws - other.draws, min(self.seeds, other.seeds))
+        examples = min(filter(None, [self.examples, other.examples]), default=None)
+        return Estimate(
+            self.value - other.value, self.draws - other.draws, min(self.seeds, other.seeds), examples
+        )
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.draws * factor, self.seeds)
+        return Estimate(self.value * factor, self.draws * factor, self.seeds, self.examples)
 
     def __format__(self, spec: str) -> str:
         spec = spec or ".1f"
@@ -64,10 +69,12 @@ def estimate(values: ArrayLike, statistic: Callable[[np.ndarray], float] | None 
     else:
         value = np.mean([statistic(own) for own in array])
         by_seed = np.array([[statistic(own[draw]) for draw in rows] for own in array])
-    return Estimate(float(value), np.take_along_axis(by_seed.T, resampled(seeds, 1), axis=1).mean(1), seeds)
+    draws = np.take_along_axis(by_seed.T, resampled(seeds, 1), axis=1).mean(1)
+    return Estimate(float(value), draws, seeds, examples)
 
 
 def average(estimates: Iterable[Estimate]) -> Estimate:
     cells = list(estimates)
     value, draws = np.mean([cell.value for cell in cells]), np.mean([cell.draws for cell in cells], axis=0)
-    return Estimate(float(value), draws, min(cell.seeds for cell in cells))
+    examples = max((cell.examples for cell in cells if cell.examples), default=None)
+    return Estimate(float(value), draws, min(cell.seeds for cell in cells), examples)

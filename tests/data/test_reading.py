@@ -1,14 +1,16 @@
 import json
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plmlab.data import Choice, Labelled, Parallel, read_examples, read_passages
+from plmlab.data import Choice, Labelled, Parallel, read_examples, read_passages, read_table, resolve
 from plmlab.data.commands import inspect_file
+from plmlab.data.dataset import by_label
 from plmlab.errors import InputError
 
 COLOUR = Choice("Colour?", ("dog", "red", "cat"), 1)
@@ -253,3 +255,39 @@ def test_passages(write, tmp_path, capsys):
     assert "d.pdf" in capsys.readouterr().err
     with pytest.raises(InputError, match="no passages"):
         read_passages(write("empty.txt", "\n"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["a&b\na|b\na^b", "x\ny"], ("a&b", "a|b", "a^b")),
+        (["x^2;|x|;-x", "a;b"], ("x^2", "|x|", "-x")),
+        (["a;b|c", "x|y"], ("a;b", "c")),
+        (["['é', 1.50, -2.00,\n 1e3]", "x|y"], ("é", "1.50", "-2.00", "1e3")),
+    ],
+)
+def test_options_in_one_cell_stay_as_written(write, cells, expected):
+    path = write("a.csv", "question,options,answer\n" + "".join(f'Which?,"{cell}",B\n' for cell in cells))
+    assert read_examples(path, "choice")[0].options == expected
+
+
+@pytest.mark.parametrize("text", ["The sky is ……………… today", "„Fuß“", "café ——————"])
+def test_windows_1252_punctuation_is_not_taken_for_another_encoding(write, text):
+    path = write("a.csv", f"text,label\n{text},x\n".encode("cp1252"))
+    assert read_examples(path, "label")[0].text == text
+
+
+def test_a_sheets_cells_without_a_header_are_reported(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["text", "label"], ["hello", "hi"], ["goodbye", "bye", "check this"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert "in 1 of the rows, first in row 3" in read_table(tmp_path / "a.xlsx").notes[0]
+
+
+def test_two_files_of_one_name_are_refused(write):
+    rows = "text,label\n" + "".join(f"text {i},{i % 2}\n" for i in range(20))
+    one, other = (resolve(str(write(f"{folder}/train.csv", rows)), profile="quick") for folder in "ab")
+    assert by_label([one, one]) == {"train.csv": one}
+    with pytest.raises(InputError, match=r"Two data sets are called train\.csv"):
+        by_label([one, other])

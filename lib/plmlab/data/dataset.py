@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
@@ -236,3 +236,12 @@ def resolve(
         if limit is not None and (rows := len(getattr(whole, split))) > limit:
             _say(f"{data.name}: {limit:,} of {rows:,} {split} rows are taken. Raise the row limit for more.")
     return data
+
+
+def by_label(data_sets: Iterable[Data]) -> dict[str, Data]:
+    """Tables tell data sets apart by their labels, so two different ones can't share one."""
+    labelled: dict[str, Data] = {}
+    for data in data_sets:
+        if labelled.setdefault(data.label, data) != data:
+            raise InputError(f"Two data sets are called {data.label}. Rename one of the files.")
+    return labelled

@@ -182,3 +182,11 @@ def test_copying_again_keeps_edits(project, tmp_path):
     with pytest.raises(InputError, match="holds the profile quick"):
         copy_notebooks(tmp_path / "copy", "cpu")
     assert copy.read_text() == edited
+
+
+def test_a_dotted_key_reaches_into_a_dict_of_dicts():
+    recipes = read_parameters("recipes: dict[str, dict[str, Any]] = {}")["recipes"]
+    before = {"a.csv": {"epochs": 1, "warmup": 0.1}}
+    assert recipes.with_entry(before, "a.csv.epochs", "2") == {"a.csv": {"epochs": 2, "warmup": 0.1}}
+    assert recipes.with_entry(before, "a.csv", "{epochs: 2}") == {"a.csv": {"epochs": 2}}
+    assert recipes.with_entry(before, "b.epochs", "3") == before | {"b": {"epochs": 3}}

@@ -39,8 +39,10 @@ def run_notebooks(
             if failure := batch.run(notebook, values[notebook.name], title):
                 failures[notebook.name] = failure
     except Stopped:
-        again = "the same command without --force" if options.force_before else "the same command"
-        print(f"Stopped. Finished runs are kept, and {again} resumes the others.", file=sys.stderr)
+        advice = "Finished runs are kept, and the same command resumes the others."
+        if options.force_before:
+            advice = "Runs that were not remade keep their earlier records. --force starts all afresh again."
+        print(f"Stopped. {advice}", file=sys.stderr)
         return 1
     if not options.dry_run:
         batch.say_where()

@@ -142,8 +142,7 @@ def resolve(
             with blaming(f"--set {key}, {notebook.name}"):
                 parameter = notebook.parameter(name)
                 if dotted:
-                    kept = values[name] if isinstance(values[name], dict) else {}
-                    values[name] = {**kept, **parameter.read_entry(entry, Bare(text))}
+                    values[name] = parameter.with_entry(values[name], entry, text)
                 else:
                     values[name] = parameter.read(Bare(text))
     return resolved

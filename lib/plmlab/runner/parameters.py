@@ -7,7 +7,7 @@ import ast
 import json
 import typing
 from dataclasses import dataclass
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from plmlab.errors import InputError
 from plmlab.runner.values import Bare, check, convert, members
@@ -24,12 +24,18 @@ class Parameter:
         """The value that `typed` stands for."""
         return self._convert(typed, self.annotation, f"{self.name} must be {self.type_name}")
 
-    def read_entry(self, key: str, typed: Any) -> dict[Any, Any]:
-        """One entry of a dict parameter, from `name.key=typed`."""
+    def with_entry(self, value: Any, key: str, typed: str) -> dict[Any, Any]:
+        """The dict `value` after `name.key=typed` or, in a dict of dicts, `name.key.inner=typed`."""
         mappings = [one for one in members(self.annotation) if (get_origin(one) or one) is dict]
         if not mappings or not key:
             raise InputError(f"{self.name} is {self.type_name}, so it has no key {key!r}.")
-        return self._convert({Bare(key): typed}, mappings[0], f"{self.name} must be {self.type_name}")
+        kept, rule = value if isinstance(value, dict) else {}, f"{self.name} must be {self.type_name}"
+        outer, _, inner = key.rpartition(".")  # the outer key may be a file's name
+        holds_dicts = any(get_origin(part) is dict for part in get_args(mappings[0]))
+        if not (holds_dicts and outer) or typed.lstrip().startswith("{"):
+            return kept | self._convert({Bare(key): Bare(typed)}, mappings[0], rule)
+        changed = self._convert({Bare(outer): {Bare(inner): Bare(typed)}}, mappings[0], rule)
+        return kept | {name: kept.get(name, {}) | entry for name, entry in changed.items()}
 
     @staticmethod
     def _convert(typed: Any, annotation: Any, rule: str) -> Any:

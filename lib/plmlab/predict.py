@@ -55,6 +55,8 @@ def predict_file(
         frame, given = answer_table(examples, chosen), [given_answer(row) for row in examples]
     frame["confidence"] = confidence
 
+    if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
+        print(f"Run: {folder.parent.name}", file=sys.stderr)
     if warning := at_bound(temperature):
         print(f"{warning} Don't trust the confidence; a larger dev set may mend it.", file=sys.stderr)
     if hits := [own == right for own, right in zip(frame[gold], given, strict=True) if right is not None]:

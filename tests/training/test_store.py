@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -252,3 +253,10 @@ def test_a_format_1_kept_model_opens(tmp_path):
     )
     assert temperature == pytest.approx(0.01)
     assert classifier.head.bias.item() == pytest.approx(-0.09923178)
+
+
+def test_several_may_publish_one_record_at_once(options, tmp_path):
+    record = complete(Toy(), options)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: store.publish(Toy(), record, tmp_path / "records"), range(60)))
+    assert [path.name for path in (tmp_path / "records" / "toy").iterdir()] == [record.id]

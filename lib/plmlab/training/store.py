@@ -4,6 +4,7 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import ValidationError
 
 from plmlab.files import replace_folder
@@ -47,12 +48,14 @@ def with_same_settings(run: Run, roots: list[Path]) -> list[Record]:
 def publish(run: Run, record: Record, root: Path) -> None:
     """Copy the record, without weights or text, to `root`, in place of any older one of the same run."""
     target = root / record.study / record.id
-    if target.resolve() != record.folder.resolve():
-        scratch = target.with_name(f".partial-{target.name}")
-        scratch.mkdir(parents=True, exist_ok=True)
-        for name in (ARRAYS, RECORD):
-            shutil.copyfile(record.folder / name, scratch / name)
-        replace_folder(scratch, target)
-    for older in with_same_settings(run, [root]):
-        if older.id != record.id:
-            shutil.rmtree(older.folder)
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".publish.lock"):  # two processes that waited for one run arrive here together
+        if target.resolve() != record.folder.resolve():
+            scratch = target.with_name(f".partial-{target.name}")
+            scratch.mkdir(parents=True, exist_ok=True)
+            for name in (ARRAYS, RECORD):
+                shutil.copyfile(record.folder / name, scratch / name)
+            replace_folder(scratch, target)
+        for older in with_same_settings(run, [root]):
+            if older.id != record.id:
+                shutil.rmtree(older.folder)

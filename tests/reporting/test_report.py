@@ -121,6 +121,7 @@ def test_latex_is_escaped():
         r"\begin{table}",
         r"\centering",
         r"\caption{Rows $\le$ 5}\label{tab:t}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         r"\begin{tabular}{lr}",
         r"\toprule",
         r"a\_b & gain \\",
@@ -128,7 +129,7 @@ def test_latex_is_escaped():
         r"50\% \& \$x\textasciicircum{}2 & $-$1.23 \\",
         r"{[}z{]} &  \\",
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
 

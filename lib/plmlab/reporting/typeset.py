@@ -29,6 +29,7 @@ LATEX = str.maketrans(
     }
 )
 LONGEST_FLOAT = 35  # rows; a longer LaTeX table must break across pages
+FIT_TO_LINE = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"  # shrinks, never enlarges
 
 
 def is_numeric(cells: pd.Series) -> bool:
@@ -84,7 +85,7 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 
 def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
-    """A table for the packages booktabs and longtable."""
+    """A table for the packages booktabs, graphicx and longtable."""
     header, rows, numeric = readable(table)
 
     def text(cell: str) -> str:
@@ -104,6 +105,6 @@ def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         opening = [rf"\begin{{longtable}}{{{layout}}}", title + r" \\", *head, r"\endfirsthead"]
         lines = [*opening, *head, r"\endhead", *body, r"\end{longtable}"]
     else:
-        opening = [r"\begin{table}", r"\centering", title, rf"\begin{{tabular}}{{{layout}}}"]
-        lines = [*opening, *head, *body, r"\end{tabular}", r"\end{table}"]
+        opening = [r"\begin{table}", r"\centering", title, FIT_TO_LINE, rf"\begin{{tabular}}{{{layout}}}"]
+        lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"

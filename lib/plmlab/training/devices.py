@@ -9,6 +9,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from plmlab.errors import InputError
+from plmlab.training.allocator import cache_no_kernels
 from plmlab.training.recipe import Precision
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ T = TypeVar("T")
 @cache
 def accelerator() -> Accelerator:
     """Precision is left to `autocast`: Accelerate fixes it once a process, and runs differ in it."""
+    cache_no_kernels()  # here, since every run asks for its device before it computes
     gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
     return Accelerator(cpu=not gpu or os.environ.get("PLMLAB_DEVICE") == "cpu", mixed_precision="no")
 

@@ -9,8 +9,10 @@ from plmlab.data import Data
 from plmlab.notebook import Lab
 from plmlab.options import Options
 from plmlab.reporting.claims import judge
+from plmlab.reporting.contents import read_contents
 from plmlab.reporting.stats import estimate
 from plmlab.reporting.tables import RUN_COLUMNS
+from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score
 
 TABLE = pd.DataFrame({"score": [1.0]})
@@ -52,6 +54,26 @@ def test_scores_records_and_stamps(new_lab):
     )
     (published,) = new_lab().records_of("00_toy")
     assert (published.id, published.texts, record.texts) == (record.id, {}, {"said": ["private"]})
+
+
+class Trained(Counting):
+    recipe: Recipe = Recipe()
+
+
+def test_runs_in_unlike_arithmetic_are_disclosed(new_lab):
+    lab, automatic = new_lab(), [Trained(seed=seed) for seed in range(3)]
+    records = lab.run([*automatic, Trained(recipe=Recipe(precision="float32")), Counting()])
+
+    def deviations(*precisions):
+        for record in records.values():
+            record.provenance["hardware"]["auto_precision"] = "float16"
+        for run, precision in zip(automatic, precisions, strict=True):
+            records[run].provenance["hardware"]["auto_precision"] = precision
+        lab.finish(["Smaller."])
+        return read_contents(lab.results)["00_toy"].deviations
+
+    assert deviations("float32", "float32", "float32") == ["Smaller."]
+    assert "1 in bfloat16 and 2 in float32," in deviations("float32", "bfloat16", "float32")[1]
 
 
 def test_no_claim_is_judged_on_the_sample(new_lab):

@@ -1,6 +1,7 @@
 """`Lab`: what a notebook uses to get its data, do its runs, and store its tables, figures and verdicts."""
 
 import html
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -169,7 +170,8 @@ class Lab:
     def finish(self, deviations: Sequence[str] = ()) -> None:
         """The last call: list where we differ from the source, and hand the results to the report."""
         provenances = [record.provenance for record in self.records.values()]
-        self._contents.deviations = list(deviations)
+        deviations = [*deviations, *mixed_arithmetic(self.records)]
+        self._contents.deviations = deviations
         self._contents.records = [record.id for record in self.records.values()]
         self._contents.seconds = round(sum(provenance["seconds"] for provenance in provenances), 1)
         self._contents.hardware = sorted(
@@ -233,6 +235,19 @@ def describe_data(data_sets: list[Data]) -> list[str]:
 def describe_hardware(hardware: dict[str, Any]) -> str:
     threads = f", threads: {hardware['threads']}" if hardware["device"] == "cpu" else ""
     return f"{hardware['processes']} × {hardware['name']} ({hardware['auto_precision']}{threads})"
+
+
+def mixed_arithmetic(records: dict[Run, Record]) -> list[str]:
+    """A remark if precision `auto` meant one thing for some runs and another for the rest."""
+    counts = Counter(
+        record.provenance["hardware"]["auto_precision"]
+        for run, record in records.items()
+        if (recipe := getattr(run, "recipe", None)) and recipe.precision == "auto"
+    )
+    if len(counts) < 2:
+        return []
+    shares = " and ".join(f"{count} in {name}" for name, count in sorted(counts.items()))
+    return [f"The runs come from unlike machines, {shares}, so two compared runs may differ in rounding too."]
 
 
 def summary(run: Run) -> str:

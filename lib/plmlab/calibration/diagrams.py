@@ -15,9 +15,11 @@ def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability])
     for i, (name, curve) in enumerate(curves.items()):
         filled, width = curve.rows > 0, 100 / len(curve.rows)
         x, y = 100 * curve.confidence[filled], 100 * curve.accuracy[filled]
-        top.plot(x, y, color=COLOURS[i], lw=1, alpha=0.5)
-        areas = 4 + 70 * curve.rows[filled] / curve.rows.sum()  # a bin of few rows says little
-        top.scatter(x, y, areas, color=COLOURS[i], marker=MARKERS[i], clip_on=False, zorder=3)
+        shares = curve.rows[filled] / curve.rows.sum()
+        # A bin of few rows says little: it gets a small mark, and no spike in the line.
+        joined = shares >= 0.1 / len(curve.rows)
+        top.plot(x[joined], y[joined], color=COLOURS[i], lw=1, alpha=0.5)
+        top.scatter(x, y, 4 + 70 * shares, color=COLOURS[i], marker=MARKERS[i], clip_on=False, zorder=3)
         top.plot([], [], color=COLOURS[i], marker=MARKERS[i], ms=4, lw=1, label=name)
         lefts = width * (np.arange(len(curve.rows)) + 0.1 + 0.8 * i / len(curves))
         bottom.bar(lefts, curve.rows, 0.8 * width / len(curves), align="edge", color=COLOURS[i])

@@ -15,7 +15,7 @@
   recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 78, micro_batch_tokens: 4096}
   # References nearly triple CommonsenseQA's tokens, so it gets one epoch.
   recipes: {csqa: {epochs: 1, evaluate_every: 89}, ablations: {epochs: 1, batch_size: 16, evaluate_every: null}}
-  seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 1}
+  seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 2}
   controls: [random, bss, r3f]
   ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
   ablation_rows: 2000

@@ -76,3 +76,10 @@ def test_a_handful_of_test_rows_settles_nothing(rows, verdict):
     gain = (estimate(np.ones((3, rows))) - estimate(np.zeros((3, rows)))) * 100
     claim = judge("A", [gain, gain], table="t")
     assert (claim.verdict, "too few" in claim.claim) == (verdict, verdict == "inconclusive")
+
+
+def test_cells_near_chance_are_named_in_the_claim():
+    some = judge("It helps", estimate(np.ones((1, 50))), table="toy", near_chance=2)
+    assert (some.claim, some.verdict) == ("It helps, without 2 near chance", "supported")
+    none = judge("It helps", [], table="toy", near_chance=2)
+    assert (none.claim, none.verdict) == ("It helps (the models stayed near chance)", "not tested")

@@ -32,15 +32,19 @@ def judge(
     table: str,
     published: float | None = None,
     sign: Literal[1, -1] = 1,
+    near_chance: int = 0,
 ) -> Claim:
     """Judge the claim that `difference` is above zero or, with `sign` -1, below it.
 
     Several cells are judged on their mean. `published` is the source's difference, in the same unit
     (points, as in the tables). `table` is the name of the table that holds the evidence.
+    `near_chance` counts the cells that were left out because their models learnt nothing.
     """
     cells = [difference] if isinstance(difference, Estimate) else list(difference)
     if not cells:
-        return not_tested(claim, "not run with these parameters", published=published)
+        why = "the models stayed near chance" if near_chance else "not run with these parameters"
+        return not_tested(claim, why, published=published)
+    claim += f", without {near_chance} near chance" if near_chance else ""
     mean = average(cells)
     claimed = mean * sign
     verdict: Verdict = (

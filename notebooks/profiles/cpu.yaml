@@ -71,15 +71,15 @@
   dev_rows: 1000
   test_rows: 1500
   more_seeds: [1, 2]
-  other_layer: true
+  more_seeds_for: [finetune]
   epochs: 2
   batch_size: 32
   learning_rate: 5.0e-5
   recipe: {warmup: 0.1, weight_decay: 0}
   recipes:
     FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
-    # A partial copy has few rows, so it needs small batches to get enough steps.
-    swag: {batch_size: 8, learning_rate: 2.0e-5}
+    # A row is four sequences, so it gets one epoch. A partial copy needs small batches to get enough steps.
+    swag: {epochs: 1, batch_size: 8, learning_rate: 3.0e-5}
 
 07_grounded_generation:
   encoder: sentence-transformers/all-MiniLM-L6-v2

@@ -1,5 +1,6 @@
 """The report, its site and its LaTeX, from a small folder of results."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -132,6 +133,17 @@ def test_latex_is_escaped():
         r"\end{tabular}}",
         r"\end{table}",
     ]
+
+
+@pytest.mark.parametrize(("words", "counts"), [(1, [36, 4]), (12, [18, 18, 4])])
+def test_a_long_latex_table_continues_with_its_header_and_number(words, counts):
+    table = pd.DataFrame({"claim": ["claim " * words] * 40, "row": [str(row) for row in range(40)]})
+    latex = to_latex(table, "Claims", "t")
+    floats = latex.split(r"\begin{table}")[1:]
+    assert [part.count(r"\\") - 1 for part in floats] == counts
+    assert re.findall(r"& (\d+) ", latex) == list(table["row"])
+    assert all(r"claim & row \\" in part and r"\resizebox" in part for part in floats)
+    assert (latex.count(r"\label"), latex.count(r"\addtocounter{table}{-1}")) == (1, len(counts) - 1)
 
 
 def test_a_short_label_drops_only_the_remarks():

@@ -1,7 +1,9 @@
 """A stored table as Markdown or LaTeX. Numbers are rounded, and text stays text."""
 
 import re
+import textwrap
 from decimal import Decimal
+from itertools import compress
 
 import pandas as pd
 
@@ -28,7 +30,9 @@ LATEX = str.maketrans(
         "τ": r"$\tau$",
     }
 )
-LONGEST_FLOAT = 35  # rows; a longer LaTeX table must break across pages
+PAGE_LINES = 36  # of a LaTeX table, so that it fits an article's page with its caption
+WORDY = 40  # characters; a column with a longer cell wraps
+WRAPPED_WIDTH = 24  # ems, shared by the columns that wrap
 FIT_TO_LINE = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"  # shrinks, never enlarges
 
 
@@ -84,8 +88,23 @@ def to_markdown(table: pd.DataFrame) -> str:
     return markdown_table(header, rows, numeric)
 
 
+def pages(rows: list[list[str]], wrapped: list[bool]) -> list[list[list[str]]]:
+    """The rows in runs of at most `PAGE_LINES` lines. An em holds a little over two characters."""
+    width = max(1, 2 * WRAPPED_WIDTH // max(1, sum(wrapped)))
+    found: list[list[list[str]]] = [[]]
+    used = 0
+    for row in rows:
+        lines = max([1, *(len(textwrap.wrap(cell, width)) for cell in compress(row, wrapped))])
+        if used and used + lines > PAGE_LINES:
+            found.append([])
+            used = 0
+        found[-1].append(row)
+        used += lines
+    return found
+
+
 def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
-    """A table for the packages booktabs, graphicx and longtable."""
+    """For the packages booktabs and graphicx. A long table is several floats: a longtable can't shrink."""
     header, rows, numeric = readable(table)
 
     def text(cell: str) -> str:
@@ -94,17 +113,15 @@ def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
     def line(row: list[str]) -> str:
         return " & ".join(map(text, row)) + r" \\"
 
-    wordy = [any(len(row[column]) > 40 for row in rows) for column in range(len(header))]
+    wrapped = [any(len(row[column]) > WORDY for row in rows) for column in range(len(header))]
     layout = "".join(
-        "r" if right else rf"p{{{0.4 / sum(wordy):.2f}\linewidth}}" if long else "l"
-        for right, long in zip(numeric, wordy, strict=True)
+        "r" if right else f"p{{{WRAPPED_WIDTH / sum(wrapped):.3g}em}}" if wraps else "l"
+        for right, wraps in zip(numeric, wrapped, strict=True)
     )
-    title = rf"\caption{{{text(caption)}}}\label{{tab:{label}}}"
-    head, body = [r"\toprule", line(header), r"\midrule"], [*map(line, rows), r"\bottomrule"]
-    if len(rows) > LONGEST_FLOAT:
-        opening = [rf"\begin{{longtable}}{{{layout}}}", title + r" \\", *head, r"\endfirsthead"]
-        lines = [*opening, *head, r"\endhead", *body, r"\end{longtable}"]
-    else:
-        opening = [r"\begin{table}", r"\centering", title, FIT_TO_LINE, rf"\begin{{tabular}}{{{layout}}}"]
-        lines = [*opening, *head, *body, r"\end{tabular}}", r"\end{table}"]
+    title, lines = rf"\caption{{{text(caption)}}}\label{{tab:{label}}}", []
+    for page in pages(rows, wrapped):
+        lines += [r"\begin{table}", r"\centering", title, FIT_TO_LINE, rf"\begin{{tabular}}{{{layout}}}"]
+        lines += [r"\toprule", line(header), r"\midrule", *map(line, page), r"\bottomrule"]
+        lines += [r"\end{tabular}}", r"\end{table}"]
+        title = r"\addtocounter{table}{-1}\caption[]{Continued.}"
     return "\n".join(lines) + "\n"

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,23 @@ def test_the_plain_recipe_computes_the_same_gradient():
     torch.testing.assert_close(
         torch.autograd.grad(total / count, weight)[0], weight.grad, atol=1e-9, rtol=1e-2
     )
+
+
+def test_without_the_hub_t5_small_has_random_weights_of_its_shape(monkeypatch):
+    from plmlab.bench import workloads
+    from plmlab.models import hub
+    from plmlab.models.source import Model
+
+    def local_only(name, revision):
+        if not Path(name).is_dir():
+            raise InputError("The Hub can't be reached.")
+        return Path(name)
+
+    monkeypatch.setattr(hub, "fetch", local_only)
+    with workloads.t5_small(tiny=False) as (name, label):
+        assert label == "t5-small (random weights, byte tokenizer)"
+        assert Model(name=name, kind="seq2seq").load().num_parameters() == 60_506_624  # the real model's
+    assert not Path(name).exists()
 
 
 def test_contenders_take_turns_and_get_their_medians(monkeypatch):

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from plmlab.bench import workloads
 from plmlab.bench.timing import interleaved, peak_memory
 from plmlab.generation.design import T5, Design
 from plmlab.generation.probing import encode_random
@@ -22,12 +23,14 @@ def load_and_encode(encoder: str, design: Design, tokens: int) -> None:
 
 def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     """In float32. Memory is all that loading the model and encoding add to a process."""
-    name, tokens, length = ("tiny-t5", 2048, 64) if tiny else ("google-t5/t5-small", 4096, 256)
-    design = Design(model=T5(name=name), segment_length=length)
-    seconds = interleaved({e: partial(encode_random, build(e, design), tokens) for e in ENCODERS}, repeats)
-    peaks = {encoder: peak_memory(load_and_encode, encoder, design, tokens) for encoder in ENCODERS}
+    tokens, length = (2048, 64) if tiny else (4096, 256)
+    with workloads.t5_small(tiny) as (name, label):
+        design = Design(model=T5(name=name), segment_length=length)
+        contenders = {encoder: partial(encode_random, build(encoder, design), tokens) for encoder in ENCODERS}
+        seconds = interleaved(contenders, repeats)
+        peaks = {encoder: peak_memory(load_and_encode, encoder, design, tokens) for encoder in ENCODERS}
     return {
-        "model": design.label,
+        "model": label,
         "tokens": tokens,
         "segment_length": length,
         **{f"{encoder}_seconds": seconds[encoder] for encoder in ENCODERS},

@@ -24,9 +24,11 @@ CONTENDERS = {
 
 def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     data = workloads.data_set("koran", tiny)
-    source = Model(name="tiny-t5" if tiny else "google-t5/t5-small", kind="seq2seq")
-    model, rows = source.load().to(devices.device()).train(), data.load().train
-    translator = Translator(model, source.tokenizer(), 128, prefix="translate English to German: ")
+    with workloads.t5_small(tiny) as (name, label):
+        source = Model(name=name, kind="seq2seq")
+        model, tokenizer = source.load().to(devices.device()).train(), source.tokenizer()
+    rows = data.load().train
+    translator = Translator(model, tokenizer, 128, prefix="translate English to German: ")
     pairs = translator.encode([rows[index] for index in workloads.drawn(len(rows), PAIRS)]).pairs
     recipe = Recipe()
     optimizer, scaler = make_optimizer(model, recipe), make_scaler(recipe)
@@ -37,7 +39,7 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
 
     seconds = interleaved({name: partial(step, sampling) for name, sampling in CONTENDERS.items()}, repeats)
     return {
-        "model": source.label,
+        "model": label,
         "data": workloads.describe(data),
         "tokens": sum(pair.tokens for pair in pairs),
         "pairs_per_second": len(pairs) / seconds["teacher_forcing"],

@@ -1,6 +1,9 @@
 """The data and models that the benchmarks share."""
 
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import transformers
@@ -20,6 +23,9 @@ from plmlab.training.recipe import MICRO_BATCH_TOKENS
 
 ROBERTA = {"vocab_size": 50265, "max_position_embeddings": 514, "type_vocab_size": 1}
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+T5_SMALL = {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_heads": 8}
+T5_SMALL |= {"num_layers": 6, "num_decoder_layers": 6}
+RANDOM = "(random weights, byte tokenizer)"
 
 
 def data_set(name: str, tiny: bool) -> Data:
@@ -39,8 +45,26 @@ def roberta(size: str, form: Format, tiny: bool) -> tuple[Classifier, str]:
         print(f"{error} Timing random weights of the same shape.", file=sys.stderr)
         config = transformers.RobertaConfig(**ROBERTA, **(LARGE if size == "large" else {}))
         classifier = Classifier(transformers.RobertaModel(config), stand_ins.tokenizer("tiny-roberta"), form)
-        name = f"{model.label} (random weights, byte tokenizer)"
+        name = f"{model.label} {RANDOM}"
     return classifier.to(devices.device()).train(), name
+
+
+@contextmanager
+def t5_small(tiny: bool) -> Iterator[tuple[str, str]]:
+    """What to load t5-small by, and what to call it. Without the Hub: a folder of random weights."""
+    model = Model(name="tiny-t5" if tiny else "google-t5/t5-small", kind="seq2seq")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            model.fingerprint()
+            found = model.name, model.label
+        except InputError as error:
+            print(f"{error} Timing random weights of the same shape.", file=sys.stderr)
+            config = stand_ins.config("tiny-t5")
+            config.update(T5_SMALL)
+            transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+            stand_ins.tokenizer("tiny-t5").save_pretrained(folder)
+            found = folder, f"{model.label} {RANDOM}"
+        yield found
 
 
 def cet_method(classifier: Classifier, data: Data) -> CausalEffectTuning:

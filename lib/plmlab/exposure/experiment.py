@@ -13,7 +13,7 @@ from plmlab.errors import InputError
 from plmlab.exposure.prefixes import probe
 from plmlab.exposure.sampling import TEACHER_FORCING, Sampling
 from plmlab.exposure.scores import METRICS
-from plmlab.exposure.small import SmallModel, save
+from plmlab.exposure.small import ATTENTION, SmallModel, save
 from plmlab.exposure.translator import Corpus, Translator
 from plmlab.exposure.watching import TimedSampling, Watcher
 from plmlab.models.source import Model
@@ -124,6 +124,8 @@ class DomainRun(Run):
         if isinstance(source, SmallModel):
             source = Model(name=str(work.kept_by(source)), kind="seq2seq")
         model = source.load()
+        if isinstance(self.model, SmallModel):
+            model.set_attn_implementation(ATTENTION)
         if getattr(model.config, "decoder_start_token_id", None) is None:
             raise InputError(f"Model {source.name!r} has no decoder_start_token_id in its config.json.")
         tasks = getattr(model.config, "task_specific_params", None) or {}

@@ -19,6 +19,8 @@ from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
 
 PAD, END = 0, 1
+ATTENTION = "eager"
+"""On a CPU in bfloat16, the fused kernel's backward pass would take a third of each step."""
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:
@@ -92,6 +94,7 @@ class SmallModel(Run):
             decoder_start_token_id=PAD,
             eos_token_id=END,
             forced_eos_token_id=END,
+            attn_implementation=ATTENTION,
         )
         model = transformers.MarianMTModel(config)
         # Unit variance once scaled by √width. Unscaled, the words would be drowned by the positions.

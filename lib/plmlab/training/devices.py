@@ -1,6 +1,8 @@
 """The device and processes that Accelerate gives us, and the precision they are good at."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -54,3 +56,17 @@ def autocast(precision: Precision) -> torch.autocast:
     dtype = dtype_for(precision)
     mixed = dtype != torch.float32
     return torch.autocast(device().type, dtype=dtype if mixed else None, enabled=mixed)
+
+
+@contextmanager
+def flushing_subnormals() -> Iterator[None]:
+    """Round floats below 1e-38 to zero. A CPU is slow at them, and T5's word probabilities are full of them.
+
+    The switch is the calling thread's, so it helps most at one thread a run. It acts on NumPy and Python too.
+    """
+    was_flushing = not torch.tensor(1e-40, dtype=torch.float32).item()
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

@@ -39,7 +39,7 @@ def map_batches(
     seeds = torch.randint(2**31, (len(batches) + 1,)).tolist()
     module.to(devices.device()).eval()
     scored: list[tuple[int, Output]] = []
-    with torch.no_grad(), devices.autocast(precision):
+    with torch.no_grad(), devices.autocast(precision), devices.flushing_subnormals():
         for number in range(accelerator.process_index, len(batches), accelerator.num_processes):
             torch.manual_seed(seeds[number])
             scored += zip(batches[number], function([rows[index] for index in batches[number]]), strict=True)

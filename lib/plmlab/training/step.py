@@ -54,7 +54,8 @@ def accumulate(
         [method.tokens(group) for group in groups], step.token_limit, accelerator.num_processes
     )
     loss_sum, count = torch.zeros((), device=device), torch.zeros((), device=device)
-    with devices.autocast(recipe.precision):  # around the whole step, so that each weight is cast once
+    # Around the whole step, so that each weight is cast once.
+    with devices.autocast(recipe.precision), devices.flushing_subnormals():
         for number in range(accelerator.process_index, len(batches), accelerator.num_processes):
             seed_torch(seed, step.index, number)
             loss, size = method.loss([groups[index] for index in batches[number]], step)

@@ -34,7 +34,8 @@
   test_rows: 400
   probed_rows: 150
   short_first: null
-  seeds: [0, 1]
+  # A further seed of t5-small costs 40 minutes on two cores, so the seeds go to the small model.
+  seeds: [0]
   epochs: 3
   learning_rate: 3.0e-4
   checkpoints: 6

@@ -104,3 +104,7 @@ def test_markup_in_a_text_stays_text_and_an_unknown_label_is_refused():
     assert item.label == 1
     with pytest.raises(InputError, match="Did you mean 'yes'"):
         encode(TOKENIZER, [Labelled("text", None, "yess")], form)
+
+
+def test_a_loaded_model_asks_the_hub_for_no_kernels(folder):
+    assert not Model(name=str(folder)).load().use_kernels

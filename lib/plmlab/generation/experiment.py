@@ -92,7 +92,10 @@ class GenerationRun(Run):
         )
 
     def execute(self, work: Work) -> Result:
-        model = SegmentedT5.from_pretrained(work.kept_by(self.start)) if self.start else self.design.build()
+        if self.start:
+            model = SegmentedT5.from_pretrained(work.kept_by(self.start), use_kernels=False)
+        else:
+            model = self.design.build()
         tokenizer, result = self.design.model.tokenizer(), Result()
         rows = self.data.load().test
         places: dict[str, Any] = PLACES if isinstance(self.reads, Haystack) else {"test": None}

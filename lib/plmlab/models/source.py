@@ -97,8 +97,9 @@ class Model(Input):
             ):  # like a real checkpoint, the same whatever the run's seed
                 torch.default_generator.manual_seed(0)
                 return auto_class.from_config(config).eval()
+        # On a GPU, transformers would otherwise download kernels from the Hub, and fail offline.
         model, report = auto_class.from_pretrained(
-            self._folder(), config=config, dtype=torch.float32, output_loading_info=True
+            self._folder(), config=config, dtype=torch.float32, output_loading_info=True, use_kernels=False
         )
         missing = sorted(report["missing_keys"])
         if 2 * len(missing) > len(model.state_dict()):

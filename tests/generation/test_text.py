@@ -1,5 +1,9 @@
 """Retrieval, inputs, metrics and post-processing."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -119,3 +123,13 @@ def test_spelling_leaves_names_and_the_inputs_words():
     assert fix_spelling("tessel") != "tessel"
     with pytest.raises(InputError, match="Unknown spelling language"):
         fix_spelling(text, language="klingon")
+
+
+def test_retrieval_starts_jax_without_reserving_the_gpu(tmp_path):
+    setting = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    (tmp_path / "jax").mkdir()
+    (tmp_path / "jax" / "lax.py").write_text(f"import os\ntop_k = lambda *_: print(os.getenv({setting!r}))\n")
+    code = "from plmlab.generation import Retriever; Retriever(['ferry'])"
+    environment = {name: value for name, value in os.environ.items() if name != setting}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
+    assert output.split() == ["false"]

@@ -1,8 +1,9 @@
 """Finding passages for a query, by its words or by its meaning."""
 
+import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-import bm25s
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,8 +14,16 @@ from plmlab.training.scoring import embed_sentences
 NOTHING = -1
 
 
+def import_bm25s() -> Any:
+    """It starts JAX where that is installed, as on Colab, and JAX would reserve most of the GPU's memory."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import bm25s
+
+    return bm25s
+
+
 def words_of(texts: Sequence[str]) -> list[list[str]]:
-    return bm25s.tokenize(list(texts), token_pattern=r"\w+", return_ids=False, show_progress=False)
+    return import_bm25s().tokenize(list(texts), token_pattern=r"\w+", return_ids=False, show_progress=False)
 
 
 class Retriever:
@@ -31,7 +40,7 @@ class Retriever:
         if self._encoder:
             self._vectors = embed_sentences(*self._encoder, self.passages)
         else:
-            self._index = bm25s.BM25(k1=1.5, b=0.75)
+            self._index = import_bm25s().BM25(k1=1.5, b=0.75)
             self._index.index(words, show_progress=False)
 
     def search(self, queries: Sequence[str], k: int) -> np.ndarray:

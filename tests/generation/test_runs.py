@@ -16,6 +16,7 @@ from plmlab.generation.pretraining import MASK_TOKEN, PretrainingRun, breaks_in,
 from plmlab.generation.probing import peak_tensor_bytes
 from plmlab.models.seq2seq import IGNORED
 from plmlab.options import Options
+from plmlab.training import devices
 from plmlab.training.execute import execute
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
@@ -168,10 +169,12 @@ def test_post_processing_removes_the_repeats_that_a_model_has_learnt(tmp_path, f
 def test_peak_bytes_count_what_is_alive_at_once():
     def one_after_another():
         for _ in range(3):
-            torch.ones(250_000)
+            torch.ones(2**18, device=devices.device())
 
-    assert peak_tensor_bytes(one_after_another) == 1_000_000
-    assert peak_tensor_bytes(lambda: [torch.ones(250_000) for _ in range(3)]) == 3_000_000
+    assert peak_tensor_bytes(one_after_another) == 2**20
+    assert (
+        peak_tensor_bytes(lambda: [torch.ones(2**18, device=devices.device()) for _ in range(3)]) == 3 * 2**20
+    )
 
 
 def test_the_benchmark_finds_that_segments_need_less_memory():

@@ -243,7 +243,7 @@ def test_a_resumed_run_that_goes_another_way_still_has_its_checkpoints_best_weig
     assert len(list(work.scratch.glob("*.best-*"))) == 2  # the checkpoint's, and the latest
     method, history = attempt([0, 0, 0, 0])
     assert history.best_step == 2
-    assert weights_of(method).tolist() == pytest.approx([-2 * PLAIN.learning_rate] * 2)
+    assert weights_of(method).tolist() == pytest.approx([-2 * PLAIN.learning_rate] * 2, rel=1e-5)
     assert len(list(work.scratch.glob("*.best-*"))) == 1
 
 

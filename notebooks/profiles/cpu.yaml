@@ -42,6 +42,7 @@
   # The wide comparison is about half of the time. To leave it out: --set small_model=null
   small_model: {}
   small_seeds: [0, 1, 2]
+  small_cures: [sentence_coin, token_coin, constant, always, sequential, word_oracle, sentence_oracle]
   small_recipe: {learning_rate: 5.0e-4, batch_size: 32, beta2: 0.98, micro_batch_tokens: 1024}
   small_changes: {general_share: 0.33, test_rows: 1000, checkpoints: 4}
 

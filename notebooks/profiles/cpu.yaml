@@ -51,20 +51,23 @@
   train_rows: null
   dev_rows: 300
   test_rows: null
+  xnli_rows: 800
   test_pairs: null
   dev_pairs: 150
   model:
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
-  # Two and a half epochs of English MASSIVE.
-  recipe: {steps: 900, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
-  cantonese_recipe: {steps: 160, evaluate_every: 80}
-  xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
+  # An epoch and a quarter of English MASSIVE.
+  recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
+  cantonese_recipe: {steps: 100, evaluate_every: 100}
+  xnli_recipe: {steps: 400, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
-  pretraining: {steps: 120, batch_size: 48, learning_rate: 5.0e-5}
-  probe_rows: {train: 3000, test: 1000}
+  pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}
+  probe_rows: {train: 2000, test: 800}
+  # Ranking needs no masked-word head, so a cut encoder does it no injustice.
+  ablation_layers: 4
 
 04_calibration:
   dataset: [snli, qqp, swag]

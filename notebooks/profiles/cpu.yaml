@@ -61,7 +61,8 @@
   # An epoch and a quarter of English MASSIVE.
   recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   cantonese_recipe: {steps: 100, evaluate_every: 100}
-  xnli_recipe: {steps: 400, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 200}
+  # XLM-R stays at chance on SNLI for some 300 steps, and 400 in all leave it at 62% on dev.
+  xnli_recipe: {steps: 700, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 350}
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}

@@ -60,7 +60,8 @@
     - google-bert/bert-base-multilingual-cased
   # An epoch and a quarter of English MASSIVE.
   recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
-  cantonese_recipe: {steps: 100, evaluate_every: 100}
+  # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
+  cantonese_recipe: {steps: 250, evaluate_every: 125}
   # XLM-R stays at chance on SNLI for some 300 steps, and 400 in all leave it at 62% on dev.
   xnli_recipe: {steps: 700, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 350}
   layers: null

@@ -63,7 +63,7 @@
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
   # XLM-R stays at chance on SNLI for some 300 steps, and 400 in all leave it at 62% on dev.
-  xnli_recipe: {steps: 700, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 350}
+  xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 300}
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}

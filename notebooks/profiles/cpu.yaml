@@ -62,8 +62,8 @@
   recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
-  # XLM-R stays at chance on SNLI for some 300 steps, and 400 in all leave it at 62% on dev.
-  xnli_recipe: {steps: 600, batch_size: 16, learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: 300}
+  # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
+  xnli_recipe: {steps: 400, learning_rate: 2.0e-5, head_learning_rate: null, evaluate_every: 50}
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}
@@ -90,12 +90,12 @@
 
 07_grounded_generation:
   encoder: sentence-transformers/all-MiniLM-L6-v2
-  seeds: [0, 1]
+  seeds: [0]
   skip: []
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  knowledge: {train: 800, dev: 64, test: 400, learning_rate: 2.0e-4, evaluate_every: 25}
+  knowledge: {train: 400, dev: 48, test: 300, learning_rate: 2.0e-4, evaluate_every: 25}
   segments: {train: 1200, dev: 64, evaluate_every: 50}
-  distance: {train: 96, dev: 36, test: 60, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
+  distance: {train: 48, dev: 12, test: 40, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
   pretraining: {train: 2400, dev: 200, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
   decoding: {train: 3200, dev: 200, batch_size: 16, evaluate_every: 50}
   small: {width: 128, layers: 2}

@@ -74,7 +74,8 @@ def train(
         rng = np.random.default_rng([work.seed, index, 1])
         step = Step(index, total, index // per_epoch, rng, recipe.micro_batch_tokens)
         batch = rows_of_step(rows, recipe, work.seed, index)
-        loss_sum, count = take_step(method.train(), batch, step, recipe, work.seed, optimizer, scaler)
+        method.train(recipe.dropout)
+        loss_sum, count = take_step(method, batch, step, recipe, work.seed, optimizer, scaler)
         history.steps += 1
         history.loss_sum += loss_sum
         history.loss_count += count

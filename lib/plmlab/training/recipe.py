@@ -9,6 +9,7 @@ from plmlab.settings import Settings
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 MICRO_BATCH_TOKENS = 2048
+BETA2 = 0.999
 
 
 class Recipe(Settings):
@@ -19,7 +20,7 @@ class Recipe(Settings):
     """For the parameters of a module named `head`. By default, the learning rate."""
     weight_decay: float = Field(default=0.01, ge=0)
     """Not applied to biases and normalisation."""
-    beta2: float = Field(default=0.999, gt=0, lt=1)
+    beta2: float = Field(default=BETA2, gt=0, lt=1)
     batch_size: PositiveInt = 32
     """Rows in one optimiser step, over all devices."""
     epochs: PositiveInt = 1
@@ -30,6 +31,8 @@ class Recipe(Settings):
     schedule: Literal["constant", "linear", "inverse_sqrt"] = "linear"
     """What the rate does after warm-up."""
     clip_norm: PositiveFloat | None = 1.0
+    dropout: bool = True
+    """False trains without the model's dropout."""
     sum_of_means: PositiveInt | None = None
     """With n, the step's loss is the sum of the means of n rows each, not the mean of the batch."""
     skip_short_batch: bool = False
@@ -63,11 +66,13 @@ class Recipe(Settings):
         optional = {
             "head rate": self.head_learning_rate,
             "decay": self.weight_decay,
+            "beta2": self.beta2 if self.beta2 != BETA2 else None,
             "warm-up": self.warmup,
             "clip": self.clip_norm,
             "patience": self.patience,
             "summed means of": self.sum_of_means,
         }
         extras = [f"{name} {value:g}" for name, value in optional.items() if value]
+        extras += [] if self.dropout else ["no dropout"]
         rate = f"rate {self.learning_rate:g} {self.schedule}"
         return ", ".join([self.optimizer, rate, f"batch {self.batch_size}", length, *extras])

@@ -111,6 +111,22 @@ def test_schedules_by_hand(settings, factors, work):
     assert moves == pytest.approx(0.1 * np.array(factors), rel=1e-4)
 
 
+@pytest.mark.parametrize("dropout", [True, False])
+def test_a_recipe_without_dropout_trains_as_a_model_without_any(dropout, work):
+    torch.manual_seed(0)
+    with_layer, without = Regression(dropout=0.5), Regression()
+    without.load_state_dict(with_layer.state_dict())
+    train(with_layer, ROWS, Recipe(dropout=dropout, steps=3), work, stage="with")
+    train(without, ROWS, Recipe(steps=3), work, stage="without")
+    assert np.array_equal(weights_of(with_layer), weights_of(without)) != dropout
+
+
+def test_a_summary_names_beta2_and_dropout_only_where_they_are_unusual():
+    usual = "adamw, rate 0.0001 linear, batch 32, epochs 1, decay 0.01"
+    assert Recipe().summary() == f"{usual}, clip 1"
+    assert Recipe(beta2=0.98, dropout=False).summary() == f"{usual}, beta2 0.98, clip 1, no dropout"
+
+
 @pytest.mark.parametrize("optimizer", ["adamw", "radam"])
 def test_training_equals_a_plain_torch_loop(optimizer, work):
     recipe = Recipe(

@@ -1,5 +1,6 @@
 """Looking at the encoder: where its cross-segment layer attends, and what a long input costs."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -59,6 +60,7 @@ def peak_tensor_bytes(function: Callable[[], object]) -> int:
         before = torch.cuda.memory_allocated()
         function()
         return torch.cuda.max_memory_allocated() - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop in the notebook
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         function()
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())

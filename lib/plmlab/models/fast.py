@@ -116,7 +116,8 @@ def add_dropped(residual: Tensor, x: Tensor, rate: float) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
     """Each is (sequences, heads, length, head size)."""
-    if rate and query.device.type == "cpu":  # torch's fused CPU kernel has no dropout
+    # torch's fused CPU kernel has no dropout, and its bfloat16 backward pass is slow on short sequences.
+    if query.device.type == "cpu" and (rate or query.requires_grad):
         scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
         return dropout(scores.softmax(-1), rate) @ value
     return F.scaled_dot_product_attention(query, key, value, mask.to(query.dtype), dropout_p=rate)

@@ -1,14 +1,22 @@
 """From a model's name to a folder on disk."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub as hub
 from huggingface_hub import errors
+from huggingface_hub.utils import filter_repo_objects
 
 from plmlab.errors import InputError
 
 PATIENCE_SECONDS = 10
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm"]
+USUAL_FILES = (
+    "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+    "special_tokens_map.json", "added_tokens.json", "vocab.json", "vocab.txt", "merges.txt",
+    "spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm",
+    "model.safetensors", "pytorch_model.bin",
+)  # fmt: skip
 # In order of preference. transformers reads the last pair with torch's tensors-only loader.
 WEIGHTS = (
     ["model.safetensors", "model-*.safetensors"],
@@ -53,16 +61,33 @@ def fetch(name: str, revision: str | None) -> Path:
             f"Model {name!r} is not on this machine, and the Hub can't be reached ({type(error).__name__}). "
             "Give a local folder, or use the smoke profile, which needs no network."
         ) from error
-    for weights in WEIGHTS:
-        fetched = Path(
-            hub.snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=SMALL_FILES + weights,
-                ignore_patterns=["*/*"],
-                etag_timeout=PATIENCE_SECONDS,
-            )
-        )
-        if has_weights(fetched):
-            break
-    return fetched
+    try:
+        return download(name, revision)
+    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
+        raise InputError(
+            f"The download of model {name!r} failed ({type(error).__name__}). "
+            "Try again, or give a local folder."
+        ) from error
+
+
+def download(name: str, revision: str | None) -> Path:
+    try:
+        files = [entry.path for entry in hub.list_repo_tree(name, revision=revision)]
+    except errors.HfHubHTTPError:  # some mirrors serve a model's files, but no list of them
+        files = list(USUAL_FILES)
+
+    def take(patterns: list[str]) -> list[str]:
+        paths = []
+        for file in filter_repo_objects(files, allow_patterns=patterns):
+            with suppress(errors.RemoteEntryNotFoundError):
+                paths.append(
+                    hub.hf_hub_download(name, file, revision=revision, etag_timeout=PATIENCE_SECONDS)
+                )
+        return paths
+
+    take(SMALL_FILES)
+    # The weights go last: with them, `find` takes a download for complete.
+    for patterns in WEIGHTS:
+        if weights := take(patterns):
+            return Path(weights[0]).parent
+    raise InputError(f"Model {name!r} has no weights on the Hub, as safetensors or pytorch_model.bin.")

@@ -22,8 +22,15 @@
   transfer: [arc_easy, arc_challenge]
   cloze_model: distilbert/distilroberta-base
   cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
-  # Optional, and several hours by itself: --set large_model=FacebookAI/roberta-large
-  large_recipe: {learning_rate: 1.0e-5, head_learning_rate: null, epochs: 3, evaluate_every: null, micro_batch_tokens: 1024}
+  # Optional, and hours by itself (see docs/studies/cet.md): --set large_model=FacebookAI/roberta-large
+  large_recipe:
+    steps: 465  # an epoch and a half
+    batch_size: 16
+    learning_rate: 1.0e-5
+    beta2: 0.98
+    dropout: false
+    evaluate_every: null
+    micro_batch_tokens: 2048
 
 02_reference_retrieval:
   similarity: spacy

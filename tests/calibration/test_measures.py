@@ -12,7 +12,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 from plmlab.calibration import analysis, brier, ece, ece_floor, fit_temperature, nll, smoothed_cross_entropy
 from plmlab.calibration.analysis import ece_estimate
 from plmlab.calibration.measures import accuracy_at_coverage, reliability, top_label
-from plmlab.reporting.stats import estimate
+from plmlab.reporting.stats import estimate, resampled
 
 
 def overconfident(rows=1000, classes=4, seed=0):
@@ -170,3 +170,9 @@ def test_ece_on_fewer_rows_has_their_higher_floor():
     assert whole == pytest.approx(100 * reliability(confidence, right, 10).ece)
     assert whole < 1.5
     assert few > 3
+
+
+def test_resampled_ece_is_exact_enough_to_print_the_same_on_every_cpu():
+    confidence, right = top_label(*overconfident(rows=300))
+    one_by_one = [reliability(confidence[draw], right[draw]).ece for draw in resampled(300, 0)]
+    np.testing.assert_allclose(analysis.resampled_ece(confidence, right, 10), one_by_one, rtol=1e-12)

@@ -28,21 +28,21 @@ def quiet_fit(logits: np.ndarray, labels: np.ndarray, smoothing: float = 0.0) ->
 @lru_cache(maxsize=4)
 def times_drawn(rows: int) -> np.ndarray:
     """(resamples, rows): how often each of `stats.estimate`'s resamples holds each row."""
-    return np.array([np.bincount(draw, minlength=rows) for draw in resampled(rows, 0)], dtype=np.float32)
+    return np.array([np.bincount(draw, minlength=rows) for draw in resampled(rows, 0)], dtype=np.int16)
 
 
 def resampled_ece(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
     """ECE is the sum of each bin's |Σ (right − confidence)| / N, so all resamples take one product."""
     rows, gaps, index = len(confidence), right - confidence, bin_of(confidence, bins)
     if rows <= MOST_RESAMPLED_ROWS:
-        by_bin = np.zeros((rows, bins), dtype=np.float32)
+        by_bin = np.zeros((rows, bins))  # in float32, the printed digits differ between CPUs
         by_bin[np.arange(rows), index] = gaps
         sums = times_drawn(rows) @ by_bin
     else:  # the resampled sums are then as good as normal, with this mean and covariance
         mean = np.bincount(index, gaps)
         covariance = np.diag(np.bincount(index, gaps**2)) - np.outer(mean, mean) / rows
         sums = np.random.default_rng(0).multivariate_normal(mean, covariance, RESAMPLES, check_valid="ignore")
-    return np.abs(sums).sum(1, dtype=np.float64) / rows
+    return np.abs(sums).sum(1) / rows
 
 
 def ece_estimate(seeds: Sequence[tuple[np.ndarray, np.ndarray]], bins: int = 10) -> Estimate:

@@ -3,6 +3,10 @@
 
 python="$root/.venv/bin/python"
 
+# The install leaves compiling to the first import. Many containers forbid keeping the result, and
+# every notebook would then compile torch and transformers again.
+unset PYTHONDONTWRITEBYTECODE
+
 suitable() {
     "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 }

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 # Stands in for Python: it notes each call, and "makes" an environment by copying itself.
 FAKE_PYTHON = """#!/bin/bash
 [ "$1" = -c ] && exit "${TOO_OLD:-0}"
-echo "$PWD: $*" >> "$CALLS"
+echo "${PYTHONDONTWRITEBYTECODE:+uncached }$PWD: $*" >> "$CALLS"
 case "$*" in
     "-m venv"*) mkdir -p "${!#}/bin" && touch "${!#}/pyvenv.cfg" && cp "$0" "${!#}/bin/python" ;;
     "-m pip install"*) exit "${INTERRUPTED:-0}" ;;
@@ -83,6 +83,12 @@ def run_all(checkout, **environment):
     command = [checkout / "run_all.sh", "--set", "a=b c"]
     done = subprocess.run(command, cwd=checkout.parent, env=environment, capture_output=True, text=True)
     return done, calls.read_text()
+
+
+def test_compiled_modules_are_kept_where_the_environment_forbids_it(checkout):
+    _, calls = run_all(checkout, PYTHONDONTWRITEBYTECODE="1")
+    assert "plmlab run" in calls
+    assert "uncached" not in calls
 
 
 def test_the_environment_is_installed_until_it_is_whole_and_current(checkout):

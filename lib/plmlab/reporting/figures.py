@@ -50,6 +50,7 @@ def save_figure(figure: Figure, stem: Path, stamp: str) -> None:
     for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
         with replacing(stem.with_name(stem.name + suffix)) as scratch:
             figure.savefig(scratch, bbox_inches="tight", metadata=metadata)
+        figure.set_layout_engine("none")  # laying out is most of the work, and once serves both formats
 
 
 def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: float = 0, **style: Any) -> None:

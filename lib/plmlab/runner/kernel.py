@@ -26,6 +26,11 @@ from plmlab.runner.messages import one_line
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 5  # for an interrupted cell to stop its workers and cancel its Slurm jobs
 LONGEST_SOCKET_FOLDER = 80  # a socket's whole path may have about 100 bytes
+# Freezing spares the garbage collector a search of all of torch and transformers as the kernel exits.
+LAUNCHER = (
+    "import atexit, gc, runpy; atexit.register(gc.freeze); "
+    "runpy.run_module('ipykernel_launcher', run_name='__main__', alter_sys=True)"
+)
 
 
 class Stopped(BaseException):
@@ -97,7 +102,7 @@ class Execution:
             @property
             def kernel_spec(self) -> KernelSpec:
                 """Our own Python: a `python3` kernel of the user's may belong to another environment."""
-                argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+                argv = [sys.executable, "-c", LAUNCHER, "-f", "{connection_file}"]
                 return KernelSpec(argv=argv, language="python")
 
             async def start_kernel(self, **arguments: Any) -> None:  # type: ignore[override]

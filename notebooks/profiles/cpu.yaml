@@ -24,7 +24,7 @@
   cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
   # Optional, and hours by itself (see docs/studies/cet.md): --set large_model=FacebookAI/roberta-large
   large_recipe:
-    steps: 465  # an epoch and a half
+    steps: 388  # an epoch and a quarter
     batch_size: 16
     learning_rate: 1.0e-5
     beta2: 0.98

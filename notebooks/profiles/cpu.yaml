@@ -1,4 +1,4 @@
-# cpu: real data with small and base models, for hours on a CPU. Its results are committed.
+# cpu: real data, mostly with small and base models, for hours on a CPU. Its results are committed.
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
 
 01_data_inspection:
@@ -22,7 +22,8 @@
   transfer: [arc_easy, arc_challenge]
   cloze_model: distilbert/distilroberta-base
   cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
-  # Optional, and hours by itself (see docs/studies/cet.md): --set large_model=FacebookAI/roberta-large
+  # Hours by itself, and 12 GB. To leave it out: --set large_model=
+  large_model: FacebookAI/roberta-large
   large_recipe:
     steps: 388  # an epoch and a quarter
     batch_size: 16

@@ -9,12 +9,13 @@ import plmlab
 
 PACKAGE = Path(plmlab.__file__).parent
 BASICS = {"errors", "events", "files", "options", "settings"}
-SHARED = {"data", "models", "training", "reporting"}
+SHARED = {"data", "metrics", "models", "training", "reporting"}
 ALLOWED = {
     **dict.fromkeys(["cet", "calibration", "exposure", "crosslingual", "generation"], SHARED),
     "data": set(),
-    "models": {"data"},
-    "training": {"data", "models"},
+    "metrics": set(),
+    "models": {"data", "metrics"},
+    "training": {"data", "metrics", "models"},
     "reporting": set(),
     "runner": set(),
 }

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from plmlab.data import Data
-from plmlab.notebook import Lab, mixed_clocks
+from plmlab.notebook.lab import Lab, mixed_clocks
 from plmlab.options import Options
 from plmlab.reporting.claims import judge
 from plmlab.reporting.contents import read_contents

@@ -7,11 +7,11 @@ import pytest
 from scipy.special import softmax
 
 from plmlab.calibration.experiment import CalibrationRun
+from plmlab.commands.predict import predict_file
 from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.models.source import Model
 from plmlab.options import Options
-from plmlab.predict import predict_file
 from plmlab.training.execute import execute
 from plmlab.training.recipe import Recipe
 

@@ -94,7 +94,7 @@ def notebooks(folder: Annotated[Path, Argument(metavar="DIR")], profile: Profile
 @data_app.command("list")
 def data_list(data: Data = None) -> None:
     """Show each data set, and where it would come from."""
-    from plmlab.data.commands import list_data
+    from plmlab.commands.data import list_data
 
     list_data(data)
 
@@ -102,7 +102,7 @@ def data_list(data: Data = None) -> None:
 @data_app.command("fetch")
 def data_fetch(names: Annotated[list[str] | None, Argument()] = None, data: Data = None) -> None:
     """Download data sets."""
-    from plmlab.data.commands import fetch_data
+    from plmlab.commands.data import fetch_data
 
     fetch_data(names or [], data)
 
@@ -116,7 +116,7 @@ def inspect(
     answer_format: AnswerFormat = "auto",
 ) -> None:
     """Show how a file of your own is understood."""
-    from plmlab.data.commands import inspect_file
+    from plmlab.commands.data import inspect_file
 
     mapped = dict(_pairs("--column", columns))
     inspect_file(file, task.value, as_json=as_json, columns=mapped, answer_format=answer_format)
@@ -131,7 +131,7 @@ def calibrate(
     bins: Annotated[int, Option(min=1, metavar="N", help="Bins of the calibration error.")] = 10,
 ) -> None:
     """Measure a classifier's calibration, and fit a temperature."""
-    from plmlab.calibration.command import calibrate_file
+    from plmlab.commands.calibrate import calibrate_file
 
     calibrate_file(file, test=test, as_json=as_json, figure=figure, bins=bins)
 
@@ -146,7 +146,7 @@ def predict(
     answer_format: AnswerFormat = "auto",
 ) -> None:
     """Answer the rows of FILE with the model that RUN kept."""
-    from plmlab.predict import predict_file
+    from plmlab.commands.predict import predict_file
 
     mapped = dict(_pairs("--column", columns))
     predict_file(run, file, out=out, output=output, columns=mapped, answer_format=answer_format)

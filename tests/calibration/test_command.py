@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from plmlab.calibration import ece, fit_temperature
-from plmlab.calibration.command import calibrate_file, cross_validated
+from plmlab.commands.calibrate import calibrate_file, cross_validated
 from plmlab.errors import InputError
 
 RNG = np.random.default_rng(0)

@@ -9,11 +9,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from plmlab.calibration import fit_temperature
+from plmlab.metrics.temperature import ABSENT, BoundWarning
 from plmlab.models.classifier import MASKED
-from plmlab.models.temperature import ABSENT, BoundWarning
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::plmlab.models.temperature.BoundWarning", "error::RuntimeWarning"
+    "error::plmlab.metrics.temperature.BoundWarning", "error::RuntimeWarning"
 )
 
 

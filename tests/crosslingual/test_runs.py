@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors import safe_open
 
+from plmlab.commands.predict import predict_file
 from plmlab.crosslingual import ContinuationRun, RetrievalRun, TransferRun, retrieval_hits
 from plmlab.crosslingual.continuation import trimmed
 from plmlab.crosslingual.retrieval import hits_by_layer, layer_vectors
@@ -15,11 +16,10 @@ from plmlab.data import Data, resolve
 from plmlab.errors import InputError
 from plmlab.models.source import Model
 from plmlab.options import Options
-from plmlab.predict import predict_file
 from plmlab.training.execute import execute
-from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
+from plmlab.training.store.planning import complete
 
 pytestmark = pytest.mark.filterwarnings("ignore:The temperature stopped")
 TINY = Model(name="tiny-xlm-roberta")

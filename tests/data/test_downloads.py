@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from plmlab.commands.data import fetch_data
 from plmlab.data import Choice, Labelled, Parallel, available, fetching, resolve, transfer
 from plmlab.data.catalogue import CATALOGUE, HOME_ASSISTANT
-from plmlab.data.commands import fetch_data
 from plmlab.data.store import cache_folder
 from plmlab.errors import InputError
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from plmlab.commands.data import inspect_file
 from plmlab.data import Choice, Labelled, Parallel, read_examples, read_passages, read_table, resolve
-from plmlab.data.commands import inspect_file
 from plmlab.data.dataset import by_label
 from plmlab.errors import InputError
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plmlab.commands.data import list_data
 from plmlab.data import Data, Labelled, available, resolve
 from plmlab.data.catalogue import CATALOGUE
-from plmlab.data.commands import list_data
 from plmlab.data.splitting import limited, shuffled
 from plmlab.errors import InputError
 

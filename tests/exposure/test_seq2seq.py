@@ -2,9 +2,9 @@ import pytest
 import sacrebleu
 import torch
 
+from plmlab.metrics.text import bleu_rows, bleu_signature, corpus_bleu, distinct_rows
 from plmlab.models import seq2seq
 from plmlab.models.source import Model
-from plmlab.models.text_metrics import bleu_rows, bleu_signature, corpus_bleu, distinct_rows
 
 SOURCES = ["A dog runs.", "Two children are playing in the old garden.", "Hello </s> there"]
 TARGETS = ["Ein Hund rennt durch das hohe Gras.", "Zwei Kinder spielen.", "Hallo"]

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from plmlab.training.pool import kill_family
+from plmlab.training.cluster.pool import kill_family
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def caller(runs, options):
     script = f"""
 import signal
 from plmlab.options import Options
-from plmlab.training.workers import execute_all
+from plmlab.training.cluster.workers import execute_all
 from training.toys import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
 execute_all({runs}, Options.model_validate_json({options.model_dump_json()!r}))

@@ -9,9 +9,9 @@ import pytest
 from plmlab.cet import ChoiceRun
 from plmlab.data import Data
 from plmlab.models.source import Model
-from plmlab.training import key
-from plmlab.training.key import code_digest, run_key
 from plmlab.training.recipe import Recipe
+from plmlab.training.store import key
+from plmlab.training.store.key import code_digest, run_key
 from training.toys import Text, Toy
 
 
@@ -71,7 +71,7 @@ def test_the_key_follows_the_code_that_trains_and_no_other(tmp_path, monkeypatch
 
     before = digest_after(str)
     assert digest_after(reword, "cet/losses.py", "training/recipe.py") == before
-    others = ["reporting/figures.py", "notebook.py", "exposure/__init__.py", "cli.py", "training/workers.py"]
+    others = ["reporting/figures.py", "notebook/lab.py", "exposure/__init__.py", "cli.py"]
     assert digest_after(add_code, *others) == before
     trainers = ["cet/losses.py", "models/fast.py", "training/step.py", "training/batching.py"]
     assert len({before, *(digest_after(add_code, name) for name in trainers)}) == 1 + len(trainers)

@@ -11,7 +11,7 @@ from plmlab.training import devices
 from plmlab.training.execute import execute
 from plmlab.training.job import write_job
 from plmlab.training.recipe import Recipe
-from plmlab.training.store import find_finished
+from plmlab.training.store.folders import find_finished
 from training.processes import python
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from plmlab.errors import InputError
+from plmlab.training.cluster.workers import execute_all
 from plmlab.training.execute import execute
 from plmlab.training.job import WorkerError
-from plmlab.training.store import find_finished
-from plmlab.training.workers import execute_all
+from plmlab.training.store.folders import find_finished
 from training.processes import alive, caller
 from training.toys import Act, Toy, diary, gate, wait_until
 
@@ -30,7 +30,7 @@ def cluster(tmp_path, monkeypatch):
     folder = tmp_path / "bin"
     folder.mkdir()
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
-    monkeypatch.setattr("plmlab.training.workers.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("plmlab.training.cluster.workers.time.sleep", lambda seconds: None)
 
     def install(state, sbatch='n=$(ls "$0"-* 2>/dev/null | wc -l); cp "$1" "$0"-$((n+1)); echo job $((n+1))'):
         squeue = f"for n in 1 2 3 4; do echo $n {state}; done"
@@ -136,6 +136,6 @@ def test_without_slurm_nothing_runs_locally_instead(options, monkeypatch, tmp_pa
 
 def test_without_submitit(local, monkeypatch):
     monkeypatch.setitem(sys.modules, "submitit", None)
-    monkeypatch.delitem(sys.modules, "plmlab.training.slurm", raising=False)
+    monkeypatch.delitem(sys.modules, "plmlab.training.cluster.slurm", raising=False)
     with pytest.raises(InputError, match=r"plmlab\[slurm\]"):
         execute_all([Act()], local)

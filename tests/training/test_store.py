@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 from plmlab.errors import InputError
-from plmlab.training import planning, store
 from plmlab.training.execute import execute
-from plmlab.training.record import read_record
 from plmlab.training.run import Identity, Score
+from plmlab.training.store import folders as store
+from plmlab.training.store import planning
+from plmlab.training.store.record import read_record
 from training.toys import Text, Toy, diary
 
 STORED = Path(__file__).parent / "stored"

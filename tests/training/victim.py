@@ -44,7 +44,8 @@ if __name__ == "__main__":
     import numpy as np
     from safetensors import safe_open
 
-    from plmlab.training import checkpoint, job, step, workers  # noqa: F401
+    from plmlab.training import checkpoint, job, step
+    from plmlab.training.cluster import workers  # noqa: F401
 
     for study in STUDIES:
         import_module(f"plmlab.{study}")

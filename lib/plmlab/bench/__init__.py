@@ -17,7 +17,7 @@ def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) 
             raise unknown("benchmark", name, BENCHMARKS)
     if repeats < 1:
         raise InputError("--repeats must be at least 1.")
-    from plmlab.training.provenance import hardware
+    from plmlab.training.store.provenance import hardware
 
     for name in only or BENCHMARKS:
         print(f"Measuring {name}", file=sys.stderr)

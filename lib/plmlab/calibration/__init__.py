@@ -5,6 +5,6 @@ Importing this loads neither torch nor transformers. The run class is in `plmlab
 
 from plmlab.calibration.losses import smoothed_cross_entropy
 from plmlab.calibration.measures import brier, ece, ece_floor, nll
-from plmlab.models.temperature import fit_temperature
+from plmlab.metrics.temperature import fit_temperature
 
 __all__ = ["brier", "ece", "ece_floor", "fit_temperature", "nll", "smoothed_cross_entropy"]

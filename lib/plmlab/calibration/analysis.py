@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import softmax
 
 from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, top_label
-from plmlab.models.temperature import ABSENT, BoundWarning, fit_temperature
+from plmlab.metrics.temperature import ABSENT, BoundWarning, fit_temperature
 from plmlab.reporting.stats import RESAMPLES, Estimate, estimate, resampled
-from plmlab.training.record import Record
 from plmlab.training.run import Score
+from plmlab.training.store.record import Record
 
 Scaling = Literal["raw", "scaled", "smoothed"]
 """No temperature; the one fitted to the gold dev labels; the one fitted to smoothed dev labels."""

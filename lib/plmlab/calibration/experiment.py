@@ -15,9 +15,9 @@ from plmlab.training.finetuning import accuracy_and_loss, gold_labels
 from plmlab.training.loop import train
 from plmlab.training.method import Method
 from plmlab.training.recipe import Recipe
-from plmlab.training.record import read_record
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.scoring import predict_logits
+from plmlab.training.store.record import read_record
 
 
 class CalibrationRun(Run):

@@ -15,7 +15,7 @@ from plmlab.data import read_table
 from plmlab.data.table import Table, as_text, key, quoted
 from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
 from plmlab.errors import InputError
-from plmlab.models.temperature import checked_logits
+from plmlab.metrics.temperature import checked_logits
 
 LABEL_NAMES = ("label", "labels", "gold_label", "true_label", "gold", "target", "y_true", "true")
 # As `key` spells them. A column of such a name is a class only if it is also a label.

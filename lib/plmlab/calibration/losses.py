@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from plmlab.errors import InputError
-from plmlab.models.temperature import ABSENT, check_smoothing, checked_logits
+from plmlab.metrics.temperature import ABSENT, check_smoothing, checked_logits
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, xlog1py, xlogy
 
 from plmlab.errors import InputError, unknown
-from plmlab.models.temperature import checked_labels, checked_logits, checked_scores, refuse_rows
+from plmlab.metrics.temperature import checked_labels, checked_logits, checked_scores, refuse_rows
 
 Binning = Literal["width", "mass"]
 MAX_BINS = 1000

@@ -15,9 +15,9 @@ from torch import Tensor
 from plmlab.exposure.decoding import Decoder, Encoded, beams_of_length
 from plmlab.exposure.schedules import Schedule
 from plmlab.exposure.scores import subword_bleu_rows
+from plmlab.metrics.text import corpus_bleu
 from plmlab.models.inputs import on_device, pad_rows
 from plmlab.models.seq2seq import Batch, Ids, Pair, make_batch, token_losses
-from plmlab.models.text_metrics import corpus_bleu
 from plmlab.settings import Settings
 from plmlab.training.method import Method, Step
 

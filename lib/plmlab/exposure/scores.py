@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
 from plmlab.models.seq2seq import Ids
-from plmlab.models.text_metrics import bleu_rows, corpus_bleu, distinct_rows
 
 # The columns of a row.
 BLEU, APPROXIMATE_BLEU = slice(0, 10), slice(10, 20)

@@ -9,8 +9,8 @@ import numpy as np
 from plmlab.data import Parallel
 from plmlab.exposure.decoding import Encoded, greedy
 from plmlab.exposure.scores import sentence_rows
+from plmlab.metrics.text import bleu_signature
 from plmlab.models.seq2seq import Ids, Pair, encode_pairs, make_batch, to_texts, token_losses
-from plmlab.models.text_metrics import bleu_signature
 from plmlab.training.recipe import Precision
 from plmlab.training.scoring import map_batches
 

@@ -10,7 +10,7 @@ from plmlab.generation.cleaning import fix_spelling, remove_repeats
 from plmlab.generation.decoding import Decoding
 from plmlab.generation.experiment import GenerationRun, load_generator
 from plmlab.generation.metrics import references_of, repeats, share, slots_covered
-from plmlab.models.text_metrics import bleu_rows, corpus_bleu, distinct_rows
+from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
 from plmlab.training.run import Identity, Result, Run, Score, Work
 
 

@@ -16,8 +16,8 @@ from plmlab.generation.metrics import holds_answer, normalise
 from plmlab.generation.retrieval import NOTHING, Retriever
 from plmlab.models.source import Model
 from plmlab.settings import Input, Settings
-from plmlab.training.record import read_record
 from plmlab.training.run import Identity, Result, Run, Score, Work
+from plmlab.training.store.record import read_record
 
 SPLITS = ("train", "dev", "test")
 RECALL_AT = (1, 3, 5, 10, 20)

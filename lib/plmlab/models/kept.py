@@ -7,10 +7,10 @@ import numpy as np
 from safetensors.torch import load_file, save_file
 
 from plmlab.errors import InputError
+from plmlab.metrics.temperature import fit_temperature
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format
 from plmlab.models.source import Model
-from plmlab.models.temperature import fit_temperature
 
 FORMAT = 1
 DESCRIPTION = "classifier.json"

@@ -14,12 +14,12 @@ from plmlab.errors import InputError
 from plmlab.files import replace_folder, write_text
 from plmlab.options import Options
 from plmlab.training import devices
-from plmlab.training.key import code_digest, run_key
-from plmlab.training.provenance import commit, provenance
-from plmlab.training.record import Record, read_record, write_record
 from plmlab.training.run import Run, Work
 from plmlab.training.step import seed_torch
-from plmlab.training.store import find_finished, folder_of
+from plmlab.training.store.folders import find_finished, folder_of
+from plmlab.training.store.key import code_digest, run_key
+from plmlab.training.store.provenance import commit, provenance
+from plmlab.training.store.record import Record, read_record, write_record
 
 LOCK_WAIT_SECONDS = 5
 

@@ -18,8 +18,8 @@ from plmlab.errors import InputError
 from plmlab.files import write_text
 from plmlab.options import Options
 from plmlab.settings import Settings
-from plmlab.training.key import run_key
 from plmlab.training.run import Run
+from plmlab.training.store.key import run_key
 
 
 class WorkerError(RuntimeError):

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from plmlab.files import replace_folder
 from plmlab.options import Options
-from plmlab.training.key import run_key
-from plmlab.training.record import ARRAYS, RECORD, Record, read_record
 from plmlab.training.run import Run
+from plmlab.training.store.key import run_key
+from plmlab.training.store.record import ARRAYS, RECORD, Record, read_record
 
 
 def folder_of(run: Run, options: Options, key: str | None = None) -> Path:

@@ -14,10 +14,10 @@ from scipy.special import softmax
 from plmlab.data import Choice, Labelled, read_examples
 from plmlab.errors import InputError
 from plmlab.files import write_text
-from plmlab.models.temperature import at_bound
+from plmlab.metrics.temperature import at_bound
 from plmlab.options import project_folder
 from plmlab.reporting.tables import to_csv
-from plmlab.training.record import RECORD
+from plmlab.training.store.record import RECORD
 
 HOW_TO_KEEP = "Run its notebook with `--set keep=true`."
 NOT_CSV = (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv", ".gz")

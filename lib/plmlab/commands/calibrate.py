@@ -12,7 +12,7 @@ from plmlab.calibration.logit_files import Logits, read_logits, with_classes_of
 from plmlab.calibration.measures import check_bins, reliability, top_label
 from plmlab.errors import InputError
 from plmlab.files import replacing
-from plmlab.models.temperature import at_bound
+from plmlab.metrics.temperature import at_bound
 
 FOLDS = 5
 PICTURES = (".png", ".pdf", ".svg")

@@ -14,8 +14,8 @@ from typing import Any
 from plmlab.errors import InputError, unknown
 from plmlab.files import write_text
 from plmlab.options import Options
+from plmlab.training.cluster.rendezvous import host_meeting, rank_environment
 from plmlab.training.job import Job, WorkerError, execute_and_report, failure_of, has_succeeded
-from plmlab.training.rendezvous import host_meeting, rank_environment
 from plmlab.training.run import Run
 
 try:

@@ -15,7 +15,7 @@ from typing import Any
 
 from plmlab.training.run import Run, parts_of
 
-PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE = Path(__file__).resolve().parents[2]
 # These can't change a result, except through the examples, which are digested themselves.
 INERT = ("data", "reporting", "errors", "events", "files", "options", "models.hub")
 

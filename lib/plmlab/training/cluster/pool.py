@@ -17,8 +17,8 @@ from plmlab import events
 from plmlab.errors import InputError
 from plmlab.files import write_text
 from plmlab.options import Options
+from plmlab.training.cluster.rendezvous import host_meeting, rank_environment
 from plmlab.training.job import Job, WorkerError, execute_and_report, failure_of, has_succeeded, report_file
-from plmlab.training.rendezvous import host_meeting, rank_environment
 from plmlab.training.run import Run
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -80,7 +80,7 @@ class Worker:
             self._meeting = meeting = host_meeting()
             ranks = [rank_environment(rank, self._devices, meeting.port) for rank in range(self._devices)]
         # This very copy of plmlab, however the caller came by it.
-        root = str(Path(__file__).resolve().parents[2])
+        root = str(Path(__file__).resolve().parents[3])
         script = f"import sys; sys.path.append({root!r}); from {__name__} import serve; serve()"
         with self._log.open("ab") as log:
             for rank in ranks:

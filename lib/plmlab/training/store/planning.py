@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from plmlab.options import Options
-from plmlab.training.record import Record
 from plmlab.training.run import Run
-from plmlab.training.store import find_finished, with_same_settings
+from plmlab.training.store.folders import find_finished, with_same_settings
+from plmlab.training.store.record import Record
 
 
 def with_parents(runs: Iterable[Run]) -> list[Run]:
@@ -45,7 +45,9 @@ def complete(runs: Iterable[Run], options: Options, committed: list[Path]) -> di
     listed = with_parents(runs)
     done = find_done(listed, options, committed)
     if pending := [run for run in listed if run not in done]:
-        from plmlab.training.workers import execute_all  # torch is slow to import, and cached runs need none
+        from plmlab.training.cluster.workers import (
+            execute_all,  # torch is slow to import, and cached runs need none
+        )
 
         execute_all(pending, options)
     return {run: done.get(run) or finished(run, options) for run in listed}

@@ -20,7 +20,7 @@ def commit() -> str:
     """The library's commit, with `-dirty` if it has been edited since; else its version."""
 
     def git(*arguments: str) -> str:
-        folder = Path(__file__).resolve().parents[1]
+        folder = Path(__file__).resolve().parents[2]
         return subprocess.run(
             ["git", *arguments], cwd=folder, capture_output=True, text=True, check=True
         ).stdout

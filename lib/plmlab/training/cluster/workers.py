@@ -9,11 +9,11 @@ from tqdm.auto import tqdm
 
 from plmlab import events
 from plmlab.options import Options
+from plmlab.training.cluster.pool import LocalPool
 from plmlab.training.execute import finish
 from plmlab.training.job import Job, job_for
-from plmlab.training.planning import with_parents
-from plmlab.training.pool import LocalPool
 from plmlab.training.run import Run
+from plmlab.training.store.planning import with_parents
 
 
 class Pool(Protocol):
@@ -43,7 +43,7 @@ def execute_all(runs: Sequence[Run], options: Options) -> None:
 def make_pool(options: Options, runs: int) -> Pool:
     if options.slurm is None:
         return LocalPool(options, runs)
-    from plmlab.training.slurm import SlurmPool  # submitit is optional
+    from plmlab.training.cluster.slurm import SlurmPool  # submitit is optional
 
     return SlurmPool(options, runs)
 

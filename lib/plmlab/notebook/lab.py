@@ -20,9 +20,9 @@ from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.settings import Input
-from plmlab.training import planning, store
-from plmlab.training.record import Record, read_record
 from plmlab.training.run import Run, Score
+from plmlab.training.store import folders, planning
+from plmlab.training.store.record import Record, read_record
 
 __all__ = ["Lab"]
 
@@ -71,7 +71,7 @@ class Lab:
         """Each run's record. Only what the store lacks is trained."""
         records = planning.complete(runs, self.options, self._committed)
         for run, record in records.items():
-            store.publish(run, record, self.results / "records")
+            folders.publish(run, record, self.results / "records")
         if self.options.reuse and records:
             self.note(
                 "--reuse: records with the same settings were accepted, whatever code and data made them."

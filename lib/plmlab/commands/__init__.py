@@ -1,0 +1,1 @@
+"""One file a command. `plmlab.cli` declares their arguments."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -10,13 +9,12 @@ from scipy.special import softmax
 
 from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, top_label
 from plmlab.metrics.temperature import ABSENT, BoundWarning, fit_temperature
-from plmlab.reporting.stats import RESAMPLES, Estimate, estimate, resampled
+from plmlab.reporting.stats import Estimate, blocks_of, estimate
 from plmlab.training.run import Score
 from plmlab.training.store.record import Record
 
 Scaling = Literal["raw", "scaled", "smoothed"]
 """No temperature; the one fitted to the gold dev labels; the one fitted to smoothed dev labels."""
-MOST_RESAMPLED_ROWS = 30_000
 
 
 def quiet_fit(logits: np.ndarray, labels: np.ndarray, smoothing: float = 0.0) -> float:
@@ -25,37 +23,23 @@ def quiet_fit(logits: np.ndarray, labels: np.ndarray, smoothing: float = 0.0) ->
         return fit_temperature(logits, labels, smoothing=smoothing)
 
 
-@lru_cache(maxsize=4)
-def times_drawn(rows: int) -> np.ndarray:
-    """(resamples, rows): how often each of `stats.estimate`'s resamples holds each row."""
-    return np.array([np.bincount(draw, minlength=rows) for draw in resampled(rows, 0)], dtype=np.int16)
+def ece_rows(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
+    """For each block of rows, its size and then each bin's Σ (right − confidence)."""
+    block = blocks_of(len(confidence))
+    sums = np.zeros((block.max() + 1, 1 + bins))
+    sums[:, 0] = np.bincount(block)
+    np.add.at(sums, (block, 1 + bin_of(confidence, bins)), right - confidence)
+    return sums
 
 
-def resampled_ece(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
-    """ECE is the sum of each bin's |Σ (right − confidence)| / N, so all resamples take one product."""
-    rows, gaps, index = len(confidence), right - confidence, bin_of(confidence, bins)
-    if rows <= MOST_RESAMPLED_ROWS:
-        by_bin = np.zeros((rows, bins))  # in float32, the printed digits differ between CPUs
-        by_bin[np.arange(rows), index] = gaps
-        sums = times_drawn(rows) @ by_bin
-    else:  # the resampled sums are then as good as normal, with this mean and covariance
-        mean = np.bincount(index, gaps)
-        covariance = np.diag(np.bincount(index, gaps**2)) - np.outer(mean, mean) / rows
-        sums = np.random.default_rng(0).multivariate_normal(mean, covariance, RESAMPLES, check_valid="ignore")
-    return np.abs(sums).sum(1) / rows
+def pooled_ece(rows: np.ndarray) -> float:
+    total = rows.sum(0)
+    return np.abs(total[1:]).sum() / total[0]
 
 
 def ece_estimate(seeds: Sequence[tuple[np.ndarray, np.ndarray]], bins: int = 10) -> Estimate:
-    """The mean ECE of each seed's (confidence, right), on the resamples of `stats.estimate`.
-
-    Noise only ever adds to ECE, so resamples score higher than the sample, and their interval could miss
-    it. They are shifted to centre on the sample's value.
-    """
-    values = np.array([reliability(*own, bins).ece for own in seeds])
-    draws = np.array([resampled_ece(*own, bins) for own in seeds]).T  # (resamples, seeds)
-    draws = (draws - draws.mean(0) + values).clip(0, 1)
-    over_seeds = np.take_along_axis(draws, resampled(len(seeds), 1), 1).mean(1)
-    return Estimate(float(values.mean()), over_seeds, len(seeds), len(seeds[0][0]))
+    """The mean ECE of each seed's (confidence, right)."""
+    return estimate([ece_rows(*top, bins) for top in seeds], pooled_ece)
 
 
 def measures_of(logits: np.ndarray, labels: np.ndarray, bins: int = 10) -> dict[str, float]:

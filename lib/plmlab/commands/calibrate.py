@@ -85,7 +85,7 @@ def cross_validated(logits: np.ndarray, labels: np.ndarray) -> np.ndarray | None
 
 
 def measured(logits: np.ndarray, labels: np.ndarray, bins: int) -> dict[str, float]:
-    interval = ece_estimate([top_label(logits, labels)], bins)
+    interval = ece_estimate([top_label(logits, labels)], bins).on_rows
     return measures_of(logits, labels, bins) | {"ece_low": interval.low, "ece_high": interval.high}
 
 

@@ -1,5 +1,6 @@
 """What a notebook holds: its plan, its results and its exhibits."""
 
 from plmlab.notebook.lab import Lab
+from plmlab.notebook.results import Pooled, Results, accuracy
 
-__all__ = ["Lab"]
+__all__ = ["Lab", "Pooled", "Results", "accuracy"]

@@ -13,11 +13,14 @@ from matplotlib.figure import Figure
 
 from plmlab import events
 from plmlab.data import Data, resolve
+from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.dataset import PROFILES
+from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError, unknown
+from plmlab.notebook.results import Results
 from plmlab.options import Options, project_folder
 from plmlab.reporting import figures, tables
-from plmlab.reporting.claims import Claim, not_tested, without_remarks
+from plmlab.reporting.claims import Claim, not_tested
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.settings import Input
 from plmlab.training.run import Run, Score
@@ -44,8 +47,15 @@ class Lab:
         self._sources: list[Run | Input] = []
         figures.use_style()
 
-    def data(self, name: str, **settings: Any) -> Data:
-        """A data set by name, or the user's file, as this profile allows. See `plmlab.data.resolve`."""
+    def data(self, name: str, *, auto_rows: Mapping[str, int] | None = None, **settings: Any) -> Data:
+        """A data set by name, or the user's file, as this profile allows. See `plmlab.data.resolve`.
+
+        A row limit of "auto" takes all of a user's file, and of a named set what `auto_rows` gives its split.
+        """
+        for split in set(auto_rows or ()) - set(SPLITS):
+            raise unknown("split in auto_rows", split, SPLITS)
+        limits = auto_rows if auto_rows and name in CATALOGUE else {}
+        settings |= {split: limits.get(split) for split in SPLITS if settings.get(split) == "auto"}
         unchecked = self.options.dry_run or (self.options.reuse and self.profile in ("cpu", "paper"))
         return resolve(name, profile=self.profile, check=not unchecked, **settings)
 
@@ -67,7 +77,7 @@ class Lab:
         if rows:
             self.show(pd.DataFrame(rows))
 
-    def run(self, runs: Iterable[Run]) -> dict[Run, Record]:
+    def run(self, runs: Iterable[Run]) -> Results:
         """Each run's record. Only what the store lacks is trained."""
         records = planning.complete(runs, self.options, self._committed)
         for run, record in records.items():
@@ -80,7 +90,7 @@ class Lab:
             if record.kept and record.settings.get("keep"):
                 events.emit("note", text=f"Kept model: runs/{record.study}/{record.id}")
         self.records |= records
-        return records
+        return Results(records)
 
     def records_of(self, notebook: str) -> list[Record]:
         """The records behind another notebook's results in this profile; none if it hasn't run."""
@@ -120,17 +130,16 @@ class Lab:
         plt.close(figure)
 
     def scores(self, derived: Callable[[Record], Iterable[Score]] = lambda record: ()) -> None:
-        """Write the study's rows of runs.csv: each record's own scores, and those `derived` from it."""
+        """Write the notebook's rows of runs.csv: each record's own scores, and those `derived` from it."""
         rows = [
             run_row(record, score)
             for record in self.records.values()
             for score in [*record.scores, *derived(record)]
         ]
-        frame = pd.DataFrame(rows, columns=tables.RUN_COLUMNS)
-        tables.replace_study_rows(self.results / "runs.csv", self._contents.study, frame)
+        self._replace_rows("runs.csv", pd.DataFrame(rows, columns=tables.RUN_COLUMNS))
 
     def claims(self, claims: Sequence[Claim]) -> None:
-        """Write the study's rows of claims.csv, and display them."""
+        """Write the notebook's rows of claims.csv, and display them."""
         stored = {f"{exhibit.name}.csv" for exhibit in self._contents.exhibits if exhibit.kind == "table"}
         for claim in claims:
             if claim.table and claim.table not in stored:
@@ -138,12 +147,11 @@ class Lab:
         if any(isinstance(source, Data) and source.sample for source in inputs_of(self._sources)):
             why = "no claim is judged on the built-in sample"
             claims = [
-                not_tested(without_remarks(c.claim, c.verdict), why, published=c.published) if c.table else c
-                for c in claims
+                not_tested(c.claim, why, published=c.published, role=c.role) if c.table else c for c in claims
             ]
         frame = pd.DataFrame(claims, columns=Claim._fields).astype({"seeds": "Int64"})
         frame.insert(0, "study", self._contents.study)
-        tables.replace_study_rows(self.results / "claims.csv", self._contents.study, frame)
+        self._replace_rows("claims.csv", frame)
         self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
 
     def explore(self, draw: Callable[..., object], **controls: Any) -> None:
@@ -184,6 +192,9 @@ class Lab:
         # What an earlier run made and this one didn't would pass for current.
         for path in set(self._files(earlier)) - set(self._files(self._contents)):
             path.unlink(missing_ok=True)
+
+    def _replace_rows(self, name: str, rows: pd.DataFrame) -> None:
+        tables.replace_rows(self.results / name, self._contents.study, self._contents.notebook, rows)
 
     def _files(self, contents: Contents | None) -> Iterable[Path]:
         for exhibit in contents.exhibits if contents else []:

@@ -1,1 +1,5 @@
-"""Statistics, claims, tables and the figures' style. Nothing here needs torch."""
+"""Statistics, verdicts, tables, the figures' style and the report."""
+
+from plmlab.reporting.stats import compare
+
+__all__ = ["compare"]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from plmlab.reporting.stats import Estimate, average
+from plmlab.reporting.stats import FEWEST_ROWS, Estimate, Verdict, average
 
-Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
-FEWEST_EXAMPLES = 20  # a bootstrap over fewer gives intervals that are far too narrow: over one, of no width
+Role = Literal["primary", "control", "exploratory"]
+Sign = Literal[1, -1]
 
 
 class Claim(NamedTuple):
@@ -19,51 +19,65 @@ class Claim(NamedTuple):
     seeds: int | None = None
     verdict: Verdict = "not tested"
     table: str = ""
+    role: Role = "exploratory"
+    reading: str = ""
 
 
-def not_tested(claim: str, why: str, *, published: float | None = None) -> Claim:
-    return Claim(f"{claim} ({why})", published)
+def not_tested(claim: str, why: str, *, published: float | None = None, role: Role = "exploratory") -> Claim:
+    return Claim(f"{claim} ({why})", published, role=role)
 
 
 def judge(
     claim: str,
-    difference: Estimate | Sequence[Estimate],
+    difference: Estimate | Sequence[Estimate] | None,
     *,
     table: str,
     published: float | None = None,
-    sign: Literal[1, -1] = 1,
+    sign: Sign = 1,
+    margin: float = 0,
+    role: Role = "exploratory",
+    controls: Sequence[Claim] = (),
     near_chance: int = 0,
 ) -> Claim:
     """Judge the claim that `difference` is above zero or, with `sign` -1, below it.
 
-    Several cells are judged on their mean. `published` is the source's difference, in the same unit
-    (points, as in the tables). `table` is the name of the table that holds the evidence.
+    Several cells are judged on their mean. `published` is the source's difference, in the same unit, and
+    `table` holds the evidence. With a `margin`, the claim is only that the difference goes no further than
+    that the other way. It leans on `controls`, and stays open if one of them was tested and did not hold.
     `near_chance` counts the cells that were left out because their models learnt nothing.
     """
-    cells = [difference] if isinstance(difference, Estimate) else list(difference)
+    cells = [difference] if isinstance(difference, Estimate) else list(difference or ())
+    claim += f", within a margin of {margin:g}" if margin else ""
     if not cells:
         why = "the models stayed near chance" if near_chance else "not run with these parameters"
-        return not_tested(claim, why, published=published)
+        return not_tested(claim, why, published=published, role=role)
     claim += f", without {near_chance} near chance" if near_chance else ""
     mean = average(cells)
-    claimed = mean * sign
-    verdict: Verdict = (
-        "supported" if claimed.low > 0 else "contradicted" if claimed.high < 0 else "inconclusive"
+    verdict = (mean * sign + margin).verdict
+    reading = reading_of(mean, verdict, published, sign)
+    failed = any(control.verdict in ("contradicted", "inconclusive") for control in controls)
+    if failed and not mean.too_few_seeds:
+        verdict, reading = "inconclusive", "control failed"
+    return Claim(
+        claim, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv", role, reading
     )
-    remarks = []
-    if len(cells) > 1:
-        remarks.append(f"{sum(cell.value * sign > 0 for cell in cells)} of {len(cells)} cells agree")
-    if mean.examples and mean.examples < FEWEST_EXAMPLES:
-        verdict = "inconclusive"
-        remarks.append("too few test rows to trust the interval")
-    elif verdict == "inconclusive" and published and (mean.high - mean.low) / 2 > abs(published):
-        remarks.append("too few test rows or seeds to show the published effect")
-    text = f"{claim} ({'; '.join(remarks)})" if remarks else claim
-    return Claim(text, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv")
+
+
+def reading_of(ours: Estimate, verdict: Verdict, published: float | None, sign: Sign) -> str:
+    if ours.too_few_seeds:
+        return "too few seeds"
+    if ours.rows < FEWEST_ROWS:
+        return "underpowered"
+    if published is None or verdict == "contradicted":
+        return ""
+    covered = ours.low <= published <= ours.high
+    if verdict == "inconclusive":
+        return "underpowered" if covered else "published effect excluded"
+    if covered:
+        return "as published"
+    return "larger than published" if sign * ours.value > sign * published else "smaller than published"
 
 
 def without_remarks(claim: str, verdict: str) -> str:
-    """A claim's text without what `judge` and `not_tested` add to it in brackets."""
-    if verdict == "not tested":
-        claim = re.sub(r" \((?:[^()]|\([^()]*\))*\)$", "", claim)
-    return re.sub(r" \((\d+ of \d+ cells|too few)[^()]*\)$", "", claim)
+    """A claim's text without the reason that `not_tested` adds in brackets."""
+    return re.sub(r" \((?:[^()]|\([^()]*\))*\)$", "", claim) if verdict == "not tested" else claim

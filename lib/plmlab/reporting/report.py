@@ -13,8 +13,9 @@ import pandas as pd
 
 from plmlab.files import write_text
 from plmlab.reporting import typeset
-from plmlab.reporting.claims import Claim, Verdict, without_remarks
+from plmlab.reporting.claims import Claim, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
+from plmlab.reporting.stats import Verdict
 from plmlab.reporting.tables import read_text_table
 from plmlab.reporting.typeset import markdown_text
 

@@ -1,80 +1,230 @@
-"""Bootstrap estimates over seeds and test examples together.
+"""Estimates whose 95% interval holds the noise of training and the noise of the test rows.
 
-The resamples depend only on how many seeds and examples there are. Two estimates on the same test set
-therefore draw the same ones, and `a - b` is a paired bootstrap.
+For S seeds and N rows, with R the residual mean square of the two-way layout:
+
+    by_seed = var(seed means) / S        by_row = max(0, var(row means) / N − R / (S·N))
+    half-width = t(0.975, df) · √(by_seed + by_row)        df = (S − 1)(1 + by_row / by_seed)², at most N − 1
+
+An estimate keeps each seed's *deviations*: a vector whose squares add up to the variance that the rows
+give that seed's score. They are linear, so estimates on the same rows subtract and average as paired.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
+from plmlab.errors import InputError
+
+Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
+Statistic = Callable[[np.ndarray], float]
+FEWEST_SEEDS = 3
+FEWEST_ROWS = 20  # fewer can all agree by chance, and so give an interval of no width
 RESAMPLES = 1000
+MOST_BLOCKS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """Scores that share their seeds. What involves no training has no seeds, and one score."""
+
+    seeds: tuple[int, ...]
+    scores: np.ndarray
+    deviations: dict[tuple[str, int], np.ndarray]
+    """(seeds, rows or resamples), by their kind and the number of rows. Unlike ones are independent."""
+
+    def at(self, seeds: Sequence[int]) -> "Arm":
+        places = [self.seeds.index(seed) for seed in seeds]
+        return Arm(tuple(seeds), self.scores[places], {k: d[places] for k, d in self.deviations.items()})
+
+    def times(self, factor: float) -> "Arm":
+        return Arm(self.seeds, self.scores * factor, {k: d * factor for k, d in self.deviations.items()})
+
+    def plus(self, other: "Arm") -> "Arm":
+        """Seed by seed, on those that both have."""
+        shared = sorted(set(self.seeds) & set(other.seeds))
+        a, b = (self.at(shared), other.at(shared)) if shared else (self, other)
+        return Arm(a.seeds, a.scores + b.scores, summed([a.deviations, b.deviations]))
+
+    def pairs_with(self, other: "Arm") -> bool:
+        """Unless they share no seed, or so few that only an unpaired comparison could give a verdict."""
+        shared = len(set(self.seeds) & set(other.seeds))
+        needed = FEWEST_SEEDS if min(len(self.seeds), len(other.seeds)) >= FEWEST_SEEDS else 1
+        return shared >= needed or self.seeds == other.seeds
+
+
+def summed(parts: Iterable[Mapping[tuple[str, int], np.ndarray]]) -> dict[tuple[str, int], np.ndarray]:
+    total: dict[tuple[str, int], np.ndarray] = {}
+    for part in parts:
+        for kind, deviations in part.items():
+            total[kind] = total.get(kind, 0) + deviations
+    return total
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    value: float
-    draws: np.ndarray
-    seeds: int
-    examples: int | None = None
-    """How many were resampled; in an average, the most of any cell."""
+    """A sum of arms that were trained independently. `estimate` makes one, and `+`, `-` and `*` combine."""
+
+    arms: tuple[Arm, ...]
+    rows: int
+
+    @property
+    def value(self) -> float:
+        return float(sum(arm.scores.mean() for arm in self.arms))
+
+    @property
+    def seeds(self) -> int:
+        """Of the arm with the fewest; 0 if nothing was trained."""
+        return min((len(arm.seeds) for arm in self.arms if arm.seeds), default=0)
+
+    @property
+    def too_few_seeds(self) -> bool:
+        return 0 < self.seeds < FEWEST_SEEDS
 
     @property
     def low(self) -> float:
-        return float(np.quantile(self.draws, 0.025))
+        """NaN with too few seeds, as is `high`."""
+        return self.value - self.half_width
 
     @property
     def high(self) -> float:
-        return float(np.quantile(self.draws, 0.975))
+        return self.value + self.half_width
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        examples = min(filter(None, [self.examples, other.examples]), default=None)
-        return Estimate(
-            self.value - other.value, self.draws - other.draws, min(self.seeds, other.seeds), examples
+    @property
+    def verdict(self) -> Verdict:
+        """On the claim that this is above zero."""
+        if self.too_few_seeds or self.rows < FEWEST_ROWS:
+            return "inconclusive"
+        return "supported" if self.low > 0 else "contradicted" if self.high < 0 else "inconclusive"
+
+    @property
+    def on_rows(self) -> "Estimate":
+        """About these very models: the interval leaves out how another training would go."""
+        fixed = [
+            Arm((), arm.scores.mean(keepdims=True), {k: d.mean(0)[None] for k, d in arm.deviations.items()})
+            for arm in self.arms
+        ]
+        return sum((Estimate((arm,), self.rows) for arm in fixed[1:]), Estimate((fixed[0],), self.rows))
+
+    @cached_property
+    def variances(self) -> tuple[list[tuple[float, int]], float]:
+        """Each trained arm's `by_seed` with its seeds, and `by_row`. Needs two seeds in every such arm."""
+        trained = [arm for arm in self.arms if arm.seeds]
+        by_seed = [(float(arm.scores.var(ddof=1)) / len(arm.seeds), len(arm.seeds)) for arm in trained]
+        row_means = summed({k: d.mean(0) for k, d in arm.deviations.items()} for arm in self.arms)
+        residual = sum(
+            d.var(0, ddof=1).sum() / len(arm.seeds) for arm in trained for d in arm.deviations.values()
         )
+        return by_seed, max(0.0, float(sum(d @ d for d in row_means.values()) - residual))
+
+    @cached_property
+    def half_width(self) -> float:
+        if self.too_few_seeds or self.rows < 2:
+            return math.nan
+        by_seed, by_row = self.variances
+        total = by_row + sum(variance for variance, _ in by_seed)
+        spread = sum(variance**2 / (seeds - 1) for variance, seeds in by_seed)  # Welch and Satterthwaite
+        freedom = min(total**2 / spread if spread else math.inf, self.rows - 1)
+        return float(stdtrit(freedom, 0.975)) * math.sqrt(total)
+
+    def __add__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            other = Estimate((Arm((), np.array([other]), {}),), self.rows)
+        arms = list(self.arms)
+        for arm in other.arms:
+            partner = next((i for i, known in enumerate(arms) if known.pairs_with(arm)), None)
+            if partner is None:
+                arms.append(arm)
+            else:
+                arms[partner] = arms[partner].plus(arm)
+        return Estimate(tuple(arms), min(self.rows, other.rows))
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.draws * factor, self.seeds, self.examples)
+        return Estimate(tuple(arm.times(factor) for arm in self.arms), self.rows)
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        return self + other * -1
 
     def __format__(self, spec: str) -> str:
         spec = spec or ".1f"
-        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+        interval = "" if math.isnan(self.low) else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        return f"{self.value:{spec}}{interval}"
+
+    def __repr__(self) -> str:
+        return f"Estimate({self:.4g}, seeds={self.seeds}, rows={self.rows})"
 
     def columns(self, name: str) -> dict[str, float]:
         """The value and its 95% interval, as a table's columns."""
         return {name: self.value, "low": self.low, "high": self.high}
 
 
-@lru_cache(maxsize=8)
-def resampled(size: int, stream: int) -> np.ndarray:
-    return np.random.default_rng([size, stream]).integers(size, size=(RESAMPLES, size), dtype=np.int32)
+def blocks_of(rows: int) -> np.ndarray:
+    """The block in which each row is resampled. Past MOST_BLOCKS rows share one, which bounds the memory."""
+    return np.random.default_rng(rows).permutation(rows) % MOST_BLOCKS
 
 
-def estimate(values: ArrayLike, statistic: Callable[[np.ndarray], float] | None = None) -> Estimate:
-    """The mean over seeds of a statistic of the test examples.
+@lru_cache(maxsize=4)
+def times_drawn(blocks: int) -> np.ndarray:
+    """(resamples, blocks). It depends on their number alone, so that equal test sets are paired."""
+    return np.random.default_rng(blocks).multinomial(blocks, np.full(blocks, 1 / blocks), RESAMPLES) * 1.0
 
-    `values` is (seeds, examples), or (seeds, examples, ...) where the statistic needs several numbers an
-    example. `statistic` gets one seed's rows; by default it is their mean.
+
+def resampled(rows: np.ndarray, statistic: Statistic) -> np.ndarray:
+    """The statistic of each bootstrap resample of one seed's rows."""
+    sums = np.zeros((min(len(rows), MOST_BLOCKS), *rows.shape[1:]))
+    np.add.at(sums, blocks_of(len(rows)), rows)
+    return np.array([statistic(total[None]) for total in np.tensordot(times_drawn(len(sums)), sums, 1)])
+
+
+def estimate(
+    scores: ArrayLike | Mapping[int, ArrayLike], statistic: Statistic | None = None, *, trained: bool = True
+) -> Estimate:
+    """The mean over seeds of a statistic of the test rows; by default, of their mean.
+
+    `scores` maps each seed to its rows, or is an array (seeds, rows) whose seeds count from 0. With a
+    `statistic` a row may hold several numbers, and the statistic must depend on the rows through their sum
+    alone, as BLEU does. Without `trained` there is one line of scores, and only its rows are in doubt.
     """
-    array = np.asarray(values, dtype=np.float64)
-    if array.ndim < 2 or not array.size:
-        raise ValueError(f"Expected values of shape (seeds, examples, ...), got {array.shape}.")
-    seeds, examples = array.shape[:2]
-    rows = resampled(examples, 0)
-    if statistic is None:
-        value, by_seed = array.mean(), np.array([own[rows].mean(1) for own in array])
+    try:
+        array = np.array(list(scores.values()) if isinstance(scores, Mapping) else scores, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("Scores must be numbers, with as many rows for every seed.") from None
+    if not array.size or array.ndim < 2 or (array.ndim > 2 and not statistic):
+        raise InputError(f"Expected scores of shape (seeds, rows), got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError("The scores hold NaN or an infinite value.")
+    if not trained and len(array) > 1:
+        raise InputError(f"What involves no training has one line of scores, not {len(array)}.")
+    seeds = tuple(scores if isinstance(scores, Mapping) else range(len(array))) if trained else ()
+    rows = array.shape[1]
+    if statistic:
+        values = np.array([statistic(one_seed) for one_seed in array])
+        draws = np.array([resampled(one_seed, statistic) for one_seed in array])
+        deviations = {("resamples", rows): (draws - draws.mean(1, keepdims=True)) / math.sqrt(RESAMPLES - 1)}
     else:
-        value = np.mean([statistic(own) for own in array])
-        by_seed = np.array([[statistic(own[draw]) for draw in rows] for own in array])
-    draws = np.take_along_axis(by_seed.T, resampled(seeds, 1), axis=1).mean(1)
-    return Estimate(float(value), draws, seeds, examples)
+        values = array.mean(1)
+        deviations = {("rows", rows): (array - values[:, None]) / math.sqrt(rows * max(rows - 1, 1))}
+    return Estimate((Arm(seeds, values, deviations),), rows)
 
 
 def average(estimates: Iterable[Estimate]) -> Estimate:
-    cells = list(estimates)
-    value, draws = np.mean([cell.value for cell in cells]), np.mean([cell.draws for cell in cells], axis=0)
-    examples = max((cell.examples for cell in cells if cell.examples), default=None)
-    return Estimate(float(value), draws, min(cell.seeds for cell in cells), examples)
+    """The mean of several cells, within each seed that they share."""
+    first, *others = cells = list(estimates)
+    return replace(sum(others, first) * (1 / len(cells)), rows=max(cell.rows for cell in cells))
+
+
+def compare(a: ArrayLike | Mapping[int, ArrayLike], b: ArrayLike | Mapping[int, ArrayLike]) -> Estimate:
+    """a − b, for two systems' scores on the same test rows. Its verdict is on the claim that a is higher.
+
+    Each is an array (seeds, rows), whose seeds count from 0, or maps each seed's number to its rows.
+    Seeds pair by their number, and systems that share none are compared unpaired.
+    """
+    first, second = estimate(a), estimate(b)
+    if first.rows != second.rows:
+        raise InputError(f"Both need the same test rows, but a has {first.rows:,} and b has {second.rows:,}.")
+    return first - second

@@ -47,15 +47,16 @@ def read_text_table(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype=str, keep_default_na=False).map(unguard).rename(columns=unguard)
 
 
-def replace_study_rows(path: Path, study: str, rows: pd.DataFrame) -> None:
-    """Put `rows` in place of the study's rows in a table that all studies share."""
+def replace_rows(path: Path, study: str, notebook: str, rows: pd.DataFrame) -> None:
+    """Put `rows` in place of the notebook's rows in a table that all notebooks share."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        parts = [rows.astype(object)]
+        parts = [rows.assign(notebook=notebook).astype(object)]
         if path.exists():
-            stored = read_text_table(path)
-            parts.append(stored[stored["study"] != study].astype(object))
-        write_table(path, pd.concat(parts).sort_values("study", kind="stable"))
+            stored = read_text_table(path).reindex(columns=parts[0].columns, fill_value="")
+            unsigned = (stored["notebook"] == "") & (stored["study"] == study)  # version 0.1 named none
+            parts.append(stored[(stored["notebook"] != notebook) & ~unsigned].astype(object))
+        write_table(path, pd.concat(parts).sort_values(["study", "notebook"], kind="stable"))
 
 
 def flat(frame: pd.DataFrame) -> pd.DataFrame:

@@ -81,6 +81,11 @@ class Run(Settings):
         raise NotImplementedError
 
     @property
+    def trains(self) -> bool:
+        """Whether the scores hang on a training's luck. If not, they are judged on their rows alone."""
+        return True
+
+    @property
     def name(self) -> str:
         model, method, trained_on, variant = self.identity()
         words = " ".join([method, variant, trained_on, model, f"seed{self.seed}"])

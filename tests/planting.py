@@ -1,0 +1,64 @@
+"""Execute a notebook in this process over planted records, to see which way each of its claims points."""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import matplotlib.pyplot as plt
+
+from plmlab.notebook import Lab, Results
+from plmlab.options import Options
+from plmlab.runner.notebooks import resolve, select
+from plmlab.training.run import Run
+from plmlab.training.store.planning import find_done, with_parents
+
+ROOT = Path(__file__).parents[1]
+
+
+def judged_claims(notebook, plant, out, **parameters):
+    """The claims of `notebook`, by their text, with the `cpu` profile's values and then `parameters`.
+
+    `plant(run, committed)` gives each run's record. `committed` is the committed record of that run, or of
+    its seed 0, or None: `with_arrays` makes a planted one from it. Nothing is trained, read or drawn.
+    """
+    (chosen,) = select(ROOT / "notebooks", [notebook])
+    values = resolve(ROOT / "notebooks", [chosen], "cpu", [])[chosen.name] | parameters
+    options, claims = Options(out=out, reuse=True), []
+
+    def committed(run):
+        found = find_done([run], options, [ROOT / "results" / "cpu" / "records"])
+        return found.get(run) or (committed(at_seed_zero(run)) if run.seed else None)
+
+    def run_planted(lab, runs):
+        records = {run: plant(run, committed(run)) for run in with_parents(runs)}
+        lab.records |= records
+        return Results(records)
+
+    replaced = {
+        "plan": lambda lab, *runs, **needs: None,
+        "run": run_planted,
+        "figure": lambda lab, name, figure, *rest: plt.close(figure),
+        "explore": lambda lab, draw, **controls: None,
+        "claims": lambda lab, judged: claims.extend(judged),
+        "finish": lambda lab, deviations=(): None,
+    }
+    names = {"__name__": "notebook"}
+    with mock.patch.dict("os.environ", options.environment()), mock.patch.multiple(Lab, **replaced):
+        for cell in chosen.with_values(values).cells:
+            if cell.cell_type == "code" and "data-rows" not in cell.metadata.get("tags", []):
+                exec(cell.source, names)
+            if claims:
+                break
+    return {claim.claim: claim for claim in claims}
+
+
+def at_seed_zero(run):
+    parents = {name: at_seed_zero(value) for name, value in run if isinstance(value, Run)}
+    return run.replace(seed=0, **parents)
+
+
+def with_arrays(record, run, **arrays):
+    """A copy of `record` that passes for `run`'s, with these arrays in place of its own."""
+    planted = replace(record, id=run.name, identity=run.identity(), settings=run.model_dump(mode="json"))
+    vars(planted)["arrays"] = record.arrays | arrays
+    return planted

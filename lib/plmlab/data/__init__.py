@@ -3,6 +3,8 @@
 from plmlab.data.dataset import Data, available, resolve
 from plmlab.data.examples import Choice, Labelled, Parallel, Splits
 from plmlab.data.formats import read_table
+from plmlab.data.labels import label_key
+from plmlab.data.literals import parse_list
 from plmlab.data.passages import read_passages
 from plmlab.data.reading import read_examples
 from plmlab.data.table import Table
@@ -15,6 +17,8 @@ __all__ = [
     "Splits",
     "Table",
     "available",
+    "label_key",
+    "parse_list",
     "read_examples",
     "read_passages",
     "read_table",

@@ -17,6 +17,7 @@ from plmlab.data.builtin import load_sample
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.examples import Splits, Task
 from plmlab.data.fetching import fetch
+from plmlab.data.languages import language_in
 from plmlab.data.own import OwnFiles, load_own
 from plmlab.data.reading import check_task, find_files, guess_task
 from plmlab.data.splitting import limited
@@ -72,6 +73,14 @@ class Data(Input):
     def published(self) -> int:
         """The rows of a complete copy over all splits; 0 for the sample, own files, or where unknown."""
         return 0 if self.own or self.sample else CATALOGUE[self.name].published
+
+    @property
+    def target_language(self) -> str:
+        """The code of the language that the set translates into, or "" where no name tells it."""
+        if self.own:
+            return load_own(self.own, self.own.stamps()).target_language
+        last_file = CATALOGUE[self.name].copies[0].files[-1]
+        return (self.subset or language_in(last_file)) if self.task == "parallel" else ""
 
     def load(self) -> Splits[Any]:
         """The examples. The lists are the caller's to change."""
@@ -189,6 +198,7 @@ def resolve(
     test_file: str = "",
     columns: Mapping[str, str] | None = None,
     answer_format: str = "auto",
+    encoding: str | None = None,
     split_seed: int = 0,
     check: bool = True,
 ) -> Data:
@@ -219,6 +229,7 @@ def resolve(
     if not (files := _existing(name, task, "dataset")):
         raise unknown("data set", name, CATALOGUE)
     mapping = {role: str(column) for role, column in (columns or {}).items()}
+    mapping |= {"encoding": encoding} if encoding else {}
     own = OwnFiles(
         task=(kind := check_task(task) if task else guess_task(files, mapping)),
         train=files,

@@ -16,7 +16,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
 UNREADABLE = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"%PDF-": "a PDF"}
 
 
-def read_any(path: Path, recognise: Recognise, has_header: bool = True) -> Table:
+def read_any(path: Path, recognise: Recognise, has_header: bool = True, encoding: str | None = None) -> Table:
     """The file's table, with at least one row. Its content decides the format before its name does."""
     content = read_bytes(path)
     for start, kind in UNREADABLE.items():
@@ -26,7 +26,7 @@ def read_any(path: Path, recognise: Recognise, has_header: bool = True) -> Table
         table = read_workbook(path, content, recognise, has_header)
     elif content.startswith(b"PAR1") and (content.endswith(b"PAR1") or suffix(path) == ".parquet"):
         table = read_parquet(path, content)
-    elif not (text := decode(content, path)) or text.isspace():
+    elif not (text := decode(content, path, encoding)) or text.isspace():
         raise InputError(f"{path} is empty.")
     elif suffix(path) in JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
         table = read_json(path, text)
@@ -37,10 +37,10 @@ def read_any(path: Path, recognise: Recognise, has_header: bool = True) -> Table
     return table
 
 
-def read_table(path: str | Path, *, expect: Sequence[str] = ("label",)) -> Table:
+def read_table(path: str | Path, *, expect: Sequence[str] = ("label",), encoding: str | None = None) -> Table:
     """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx, also gzipped.
 
     `expect` names columns that tell the header from a title, and the right sheet from the others.
     """
     keys = set(map(key, expect))
-    return read_any(Path(path), lambda cells: len(keys.intersection(map(key, cells))))
+    return read_any(Path(path), lambda cells: len(keys.intersection(map(key, cells))), encoding=encoding)

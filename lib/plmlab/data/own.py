@@ -7,6 +7,7 @@ from typing import Any
 
 from plmlab.data.columns import HOW_TO_MAP
 from plmlab.data.examples import Choice, Labelled, Splits, Task
+from plmlab.data.languages import language_in
 from plmlab.data.reading import Understood, understand
 from plmlab.data.splitting import is_labelled, shuffled, with_labels
 from plmlab.data.store import Stamps, stamps
@@ -99,4 +100,5 @@ def load_own(own: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
             )
         if unseen := sorted(set(splits.labels) - trained):
             notes.append(f"No training row has the label {', '.join(map(repr, unseen))}.")
-    return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes))
+    language = language_in(found[0].roles["target"][0]) if own.task == "parallel" else ""
+    return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes), language)

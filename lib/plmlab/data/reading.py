@@ -62,8 +62,10 @@ def _guess_roles(table: Table, task: Task) -> dict[str, str]:
     return {"label": label, **dict(zip(("text", "text_pair"), texts, strict=False))}
 
 
-def _with_header(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
-    table = read_any(path, lambda cells: count_known(cells, task, mapping))
+def _with_header(
+    path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None
+) -> tuple[Table, Roles]:
+    table = read_any(path, lambda cells: count_known(cells, task, mapping), encoding=encoding)
     roles = match_roles(table.header, task, mapping)
     columns = {name: table.values(name) for names in roles.values() for name in names}
     if missing := [role for role in REQUIRED[task] if role not in roles]:
@@ -75,9 +77,9 @@ def _with_header(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Ta
     return table, roles
 
 
-def _without_header(path: Path, task: Task) -> tuple[Table, Roles] | None:
+def _without_header(path: Path, task: Task, encoding: str | None) -> tuple[Table, Roles] | None:
     try:
-        table = read_any(path, lambda cells: 0, has_header=False)
+        table = read_any(path, lambda cells: 0, has_header=False, encoding=encoding)
     except InputError:
         return None
     if list(table.header) != numbered(len(table.header)):
@@ -90,14 +92,16 @@ def _without_header(path: Path, task: Task) -> tuple[Table, Roles] | None:
     return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
 
 
-def _open(path: Path, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
+def _open(path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None) -> tuple[Table, Roles]:
     """The file's table and its columns' roles."""
     if all(re.fullmatch(r"[\d, ]+", mapping.get(role, "")) for role in REQUIRED[task]):
-        return read_any(path, lambda cells: 0, has_header=False), match_roles((), task, mapping)
+        return read_any(path, lambda cells: 0, has_header=False, encoding=encoding), match_roles(
+            (), task, mapping
+        )
     try:
-        return _with_header(path, task, mapping)
+        return _with_header(path, task, mapping, encoding)
     except InputError:
-        if mapping or not (opened := _without_header(path, task)):
+        if mapping or not (opened := _without_header(path, task, encoding)):
             raise
         return opened
 
@@ -217,7 +221,9 @@ def _label_notes(path: Path, examples: Sequence[Labelled]) -> tuple[str, ...]:
     )
 
 
-def _read_one(files: Sequence[Path], task: Task, mapping: Mapping[str, str]) -> Understood:
+def _read_one(
+    files: Sequence[Path], task: Task, mapping: Mapping[str, str], encoding: str | None
+) -> Understood:
     if len(files) == 2:
         if task != "parallel":
             raise InputError(
@@ -231,7 +237,7 @@ def _read_one(files: Sequence[Path], task: Task, mapping: Mapping[str, str]) -> 
         blank = sum(not (pair.source and pair.target) for pair in pairs)
         notes = (f"{files[0].name}: {blank:,} pairs have a blank side, and are kept.",) if blank else ()
         return Understood(pairs, {"source": (files[0].name,), "target": (files[1].name,)}, (), notes)
-    table, roles = _open(files[0], task, mapping)
+    table, roles = _open(files[0], task, mapping, encoding)
     readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
     examples = readers[task](table, roles)
     used = {key(name) for names in roles.values() for name in names}
@@ -245,12 +251,18 @@ def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
 
 
 def understand(
-    sources: Sequence[Sequence[Path]], task: Task, mapping: Mapping[str, str], answer_format: str
+    sources: Sequence[Sequence[Path]],
+    task: Task,
+    mapping: Mapping[str, str],
+    answer_format: str,
+    encoding: str | None = None,
 ) -> list[Understood]:
     """Read several files of one data set. They settle the format of their answers together."""
     check_format(answer_format)
+    mapping = dict(mapping)
+    encoding = mapping.pop("encoding", None) or encoding
     check_mapping(task, mapping)
-    found = [_read_one(files, task, mapping) for files in sources]
+    found = [_read_one(files, task, mapping, encoding) for files in sources]
     if task == "choice":
         answers = iter(solve([written for file in found for written in file.examples], answer_format))
         for file in found:
@@ -262,8 +274,14 @@ def guess_task(files: Sequence[Path], mapping: Mapping[str, str]) -> Task:
     """The first task for which the file has inputs and answers."""
     if len(files) == 2:
         return "parallel"
+    mapping = dict(mapping)
+    encoding = mapping.pop("encoding", None)
     tasks = [task for task in TASKS if mapping.keys() <= NAMES[task].keys()]
-    table = read_any(files[0], lambda cells: max((count_known(cells, t, mapping) for t in tasks), default=0))
+    table = read_any(
+        files[0],
+        lambda cells: max((count_known(cells, t, mapping) for t in tasks), default=0),
+        encoding=encoding,
+    )
     for task in tasks:
         roles = match_roles(table.header, task, mapping)
         answer = {"choice": "answer", "label": "label", "parallel": "target"}[task]
@@ -276,13 +294,18 @@ def guess_task(files: Sequence[Path], mapping: Mapping[str, str]) -> Task:
 
 
 def read_examples(
-    path: str | Path, task: str, *, columns: Mapping[str, str] | None = None, answer_format: str = "auto"
+    path: str | Path,
+    task: str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    answer_format: str = "auto",
+    encoding: str | None = None,
 ) -> list[Any]:
     """Every row of a file as a Choice, Labelled or Parallel. Rows need no answer, label or target.
 
     `columns` maps a role to a column's name. What was passed over, such as a title, is said on stderr.
     """
-    (found,) = understand([find_files(path, task)], check_task(task), columns or {}, answer_format)
+    (found,) = understand([find_files(path, task)], check_task(task), columns or {}, answer_format, encoding)
     for note in found.notes:
         print(note, file=sys.stderr)
     return found.examples

@@ -63,9 +63,9 @@ def _encoding(content: bytes) -> str | None:
     return None
 
 
-def decode(content: bytes, path: Path) -> str:
+def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding = _encoding(content)
+    encoding = encoding or _encoding(content)
     try:
         text = content.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
@@ -81,6 +81,8 @@ def decode(content: bytes, path: Path) -> str:
             cause = f"its bytes are not valid {(encoding or 'utf-8').upper()}. Save the file as UTF-8."
             raise broken(path, row, cause) from None
         text = content.decode("cp1252")
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}.") from None
     if "\0" in text:
         raise broken(path, text.count("\n", 0, text.index("\0")) + 1, "a zero byte: this is not a text file.")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
@@ -103,8 +105,8 @@ def split_lines(text: str, path: Path) -> list[str]:
     return lines
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+def read_text(path: Path, encoding: str | None = None) -> str:
+    return decode(read_bytes(path), path, encoding)
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,0 +1,26 @@
+"""Which spellings of a label are one class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+# Not 007 or 1.10, which may be codes, nor 1,000.
+WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]*))(?:\.0*(?:e\+00)?|,00?)?")
+
+
+def label_key(label: object) -> str:
+    """The same for all spellings of one class: `Yes` and ` yes`, or `1` and `1.0`."""
+    text = unicodedata.normalize("NFKC", str(label)).casefold().replace("\u2212", "-")
+    text = " ".join(re.sub("[\u200b\ufeff]", "", text).split())
+    return str(int(number[1])) if len(text) < 100 and (number := WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def class_names(files: Sequence[Sequence[str]]) -> dict[str, str]:
+    """For each label its class's name: the commonest spelling in the first file that has the class."""
+    spellings = [label for labels in files for label, _ in Counter(labels).most_common()]
+    keys = {label: label_key(label) for label in spellings}
+    if all(map(WHOLE_NUMBER.fullmatch, keys.values())):
+        return keys
+    names = {keys[label]: label for label in reversed(spellings)}
+    return {label: names[key] for label, key in keys.items()}

@@ -61,6 +61,7 @@ def test_scores_by_hand():
 
 def test_departure_needs_a_word_after_it():
     assert departure("a x by c", "a y with c") == (["a"], ["x", "by", "c"], ["y", "with", "c"])
+    assert departure("火车七点", "火车八点") == (["火", "车"], ["七", "点"], ["八", "点"])
     assert departure("a b", "a b") is departure("a x", "a y z") is departure("", "a b") is None
 
 

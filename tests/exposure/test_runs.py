@@ -30,9 +30,11 @@ def own_files(folder, sources, targets):
 def test_take_is_nested_and_prefers_short_pairs_without_running_out():
     rows = [Parallel("a " * words, "b") for words in range(1, 21)]
     assert take(rows, 9)[:4] == take(rows, 4) != rows[:4]
-    assert set(take(rows, 3, words=8)) <= set(rows[:8])
-    assert set(take(rows, 3, words=8)) != set(rows[:3])
-    assert set(take(rows, 10, words=8)) == set(rows[:10])
+    assert set(take(rows, 3, longest=8)) <= set(rows[:8])
+    assert set(take(rows, 3, longest=8)) != set(rows[:3])
+    assert set(take(rows, 10, longest=8)) == set(rows[:10])
+    chinese = [Parallel("a", "字" * characters) for characters in range(1, 21)]
+    assert set(take(chinese, 10, longest=8)) == set(chinese[:10])
 
 
 def test_vocabulary_is_deterministic_and_loses_no_text():

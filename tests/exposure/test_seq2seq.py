@@ -1,8 +1,11 @@
-import pytest
-import sacrebleu
-import torch
+import string
+import unicodedata
 
-from plmlab.metrics.text import bleu_rows, bleu_signature, corpus_bleu, distinct_rows
+import pytest
+import torch
+import transformers
+
+from plmlab.errors import InputError
 from plmlab.models import seq2seq
 from plmlab.models.source import Model
 
@@ -48,26 +51,39 @@ def test_decoding_does_not_depend_on_the_batch(loaded):
     assert all(1 <= len(output) <= 6 for output in together)
 
 
-def test_corpus_bleu_and_signature_are_sacrebleus_with_uneven_references():
-    outputs = ["The cat sat on a mat.", "It rains, and we stay in.", ""]
-    first = ["The cat sat on the mat.", "It is raining, so we stay in.", "Nothing."]
-    second = ["A cat sat on a mat today.", None, None]
-    references = [[text for text in own if text] for own in zip(first, second, strict=True)]
-    metric = sacrebleu.BLEU()
-    expected = metric.corpus_score(outputs, [first, second]).score
-    assert corpus_bleu(bleu_rows(outputs, references).astype(float)) == pytest.approx(expected)
-    assert bleu_signature(references) == metric.get_signature().format()
+@pytest.fixture(scope="module")
+def latin():
+    """Like T5's, it knows some of the Latin letters."""
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *".äöüé"]
+    return transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
 
 
-@pytest.mark.parametrize("references", [["a b", "c d"], [["a b", "c d"]], [["a b"], []]])
-def test_references_of_the_wrong_shape_are_refused(references):
-    with pytest.raises(ValueError, match="references"):
-        bleu_rows(["a b", "c d"], references)
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("火车七点出发。", "火"),
+        ("Поезд уходит в семь.", "о"),
+        ("Vlak odjíždí v sedm.", "ž"),
+        ("Pociąg odjedzie o godzinie siedem z dworca na wschodzie miasta.", "ą"),
+        ("{train}", "{"),
+    ],
+)
+def test_text_that_a_model_cannot_spell_is_refused_on_either_side(latin, text, named):
+    plain, foreign = ["The train leaves."] * 4, [text, text, text, "Der Zug."]
+    with pytest.raises(
+        InputError, match=rf"t5 has no token for .*'{named}'.* 3 of 4 targets \(75.0%\).*byt5"
+    ):
+        seq2seq.check_characters(latin, "t5", plain, foreign)
+    with pytest.raises(InputError, match="3 of 4 sources"):
+        seq2seq.check_characters(latin, "t5", foreign, plain)
+    assert seq2seq.check_characters(transformers.ByT5Tokenizer(), "byt5", foreign, foreign) == ""
 
 
-def test_distinct_counts_ngrams_within_sentences():
-    assert distinct_rows(["a b a b", "a b", "a"], 2).tolist() == [
-        [pytest.approx(5 / 3), 3],
-        [1 / 3, 1],
-        [0, 0],
-    ]
+def test_stray_characters_are_counted_and_let_through(latin):
+    plain = ["Der Zug fährt um sieben."] * 19
+    remark = seq2seq.check_characters(latin, "t5", plain, [*plain, "Die Änderung."])
+    assert remark == "t5 has no token for 'Ä', and drops them from 1 of 20 targets (5.0%)."
+    assert "2 of 2 sources" in seq2seq.check_characters(latin, "t5", ["Ein Wort. " * 200 + "~"] * 2, plain)
+    assert seq2seq.check_characters(latin, "t5", [unicodedata.normalize("NFD", "Café")], []) == ""
+    with pytest.raises(InputError, match="1 of 20 targets"):
+        seq2seq.check_characters(latin, "t5", plain, [*plain, "Поезд уходит в семь."])

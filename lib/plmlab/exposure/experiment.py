@@ -16,6 +16,7 @@ from plmlab.exposure.scores import METRICS
 from plmlab.exposure.small import ATTENTION, SmallModel, save
 from plmlab.exposure.translator import Corpus, Translator
 from plmlab.exposure.watching import TimedSampling, Watcher
+from plmlab.metrics.text import bleu_signature, words
 from plmlab.models.source import Model
 from plmlab.training.loop import train
 from plmlab.training.recipe import Recipe
@@ -27,11 +28,15 @@ TESTED = ("test", "general_test")
 """Scored once, at the checkpoint with the best `dev` BLEU."""
 
 
-def take(rows: Sequence[Parallel], count: int | None, words: int | None = None) -> list[Parallel]:
-    """A fixed draw of `count` rows. Those of up to `words` words come first, then the next shortest."""
+def length(text: str) -> int:
+    return len(words(text, punctuation=True))
+
+
+def take(rows: Sequence[Parallel], count: int | None, longest: int | None = None) -> list[Parallel]:
+    """A fixed draw of `count` rows. Those of up to `longest` words come first, then the next shortest."""
     drawn = [rows[index] for index in shuffled(len(rows), "exposure")]
-    if words:
-        drawn.sort(key=lambda row: max(words, len(row.source.split()), len(row.target.split())))
+    if longest:
+        drawn.sort(key=lambda row: max(longest, length(row.source), length(row.target)))
     return drawn[:count]
 
 
@@ -109,7 +114,7 @@ class DomainRun(Run):
             "seconds_a_step": history.step_seconds / history.steps,
             "relative_cost": watcher.relative_cost(scored_at),
             "prefix": translator.prefix,
-            "signature": translator.signature(corpora["test"]),
+            "signature": bleu_signature(corpora["test"].references),
             "pairs": {part: len(own) for part, own in rows.items()},
             "truncated": {part: corpus.truncated for part, corpus in corpora.items()},
             "in_training": {part: sum(row in trained for row in rows[part]) for part in ("dev", "test")},
@@ -131,9 +136,7 @@ class DomainRun(Run):
         tasks = getattr(model.config, "task_specific_params", None) or {}
         own = tasks.get(f"translation_en_to_{self.language}", {}).get("prefix", "")
         prefix = own if self.prefix is None else self.prefix
-        return Translator(
-            model, source.tokenizer(), self.max_length, self.recipe.precision, prefix, self.language
-        )
+        return Translator(model, source.tokenizer(), self.max_length, self.recipe.precision, prefix)
 
     def _split(self, data: Data, split: str) -> list[Parallel]:
         if rows := getattr(data.load(), split):

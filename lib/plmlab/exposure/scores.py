@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
+from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows, words
 from plmlab.models.seq2seq import Ids
 
 # The columns of a row.
@@ -29,17 +29,17 @@ METRICS: dict[str, Callable[[np.ndarray], float]] = {
 
 
 def subword_bleu_rows(outputs: Sequence[Ids], targets: Sequence[Ids]) -> np.ndarray:
-    def words(ids: Ids) -> str:
+    def spelt(ids: Ids) -> str:
         return " ".join(map(str, ids))
 
-    return bleu_rows([words(ids) for ids in outputs], [[words(ids)] for ids in targets], tokenize="none")
+    return bleu_rows([spelt(ids) for ids in outputs], [[spelt(ids)] for ids in targets], tokenize="none")
 
 
 def departure(output: str, reference: str) -> tuple[list[str], list[str], list[str]] | None:
     """The words that both start with, and how each goes on. None unless both have two more words."""
-    own, gold = output.split(), reference.split()
-    shared = next((i for i, (a, b) in enumerate(zip(own, gold, strict=False)) if a != b), len(own))
-    return (own[:shared], own[shared:], gold[shared:]) if shared + 2 <= min(len(own), len(gold)) else None
+    said, gold = words(output, punctuation=True), words(reference, punctuation=True)
+    shared = next((i for i, (a, b) in enumerate(zip(said, gold, strict=False)) if a != b), len(said))
+    return (said[:shared], said[shared:], gold[shared:]) if shared + 2 <= min(len(said), len(gold)) else None
 
 
 def sentence_rows(
@@ -48,17 +48,16 @@ def sentence_rows(
     losses: Sequence[float],
     outputs: Sequence[str],
     references: Sequence[Sequence[str]],
-    tokenize: str = "13a",
 ) -> np.ndarray:
     """`guesses` are the argmax after each gold prefix, and `outputs` the free-running translations."""
     rows = np.zeros((len(targets), COLUMNS), dtype=np.float32)
-    rows[:, BLEU] = bleu_rows(outputs, references, tokenize)
+    rows[:, BLEU] = bleu_rows(outputs, references)
     rows[:, APPROXIMATE_BLEU] = subword_bleu_rows(guesses, targets)
     rows[:, TOKENS], rows[:, LOSS] = [len(target) for target in targets], losses
     rows[:, CORRECT] = [np.equal(*both).sum() for both in zip(guesses, targets, strict=True)]
     rows[:, [NEW_BIGRAMS, BIGRAMS]] = distinct_rows(outputs, 2)
     for row, output, (reference, *_) in zip(rows, outputs, references, strict=True):
         if found := departure(output, reference):
-            _, own, gold = found
-            row[DEPARTS], row[REJOINS] = 1, own[1] == gold[1]
+            _, said, gold = found
+            row[DEPARTS], row[REJOINS] = 1, said[1] == gold[1]
     return rows

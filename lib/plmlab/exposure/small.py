@@ -14,6 +14,7 @@ from plmlab.errors import InputError
 from plmlab.exposure.sampling import ScheduledSampling
 from plmlab.exposure.scores import METRICS
 from plmlab.exposure.translator import Translator
+from plmlab.metrics.text import bleu_signature
 from plmlab.training.loop import train
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
@@ -108,7 +109,7 @@ class SmallModel(Run):
         spelt = [*rows, *(row for data in self.domains if data not in self.data for row in data.load().train)]
         tokenizer = train_tokenizer((s for row in spelt for s in (row.source, row.target)), self.vocabulary)
         model = self.new_model(len(tokenizer))
-        translator = Translator(model, tokenizer, self.max_length, self.recipe.precision, "", self.language)
+        translator = Translator(model, tokenizer, self.max_length, self.recipe.precision)
         corpus, dev, test = map(translator.encode, (rows, scored.dev, scored.test))
 
         def dev_scores() -> dict[str, float]:
@@ -130,6 +131,6 @@ class SmallModel(Run):
                 "vocabulary": len(tokenizer),
                 "pairs": len(rows),
                 "truncated": corpus.truncated,
-                "signature": translator.signature(test),
+                "signature": bleu_signature(test.references),
             },
         )

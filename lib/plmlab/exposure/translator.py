@@ -9,14 +9,12 @@ import numpy as np
 from plmlab.data import Parallel
 from plmlab.exposure.decoding import Encoded, greedy
 from plmlab.exposure.scores import sentence_rows
-from plmlab.metrics.text import bleu_signature
 from plmlab.models.seq2seq import Ids, Pair, encode_pairs, make_batch, to_texts, token_losses
 from plmlab.training.recipe import Precision
 from plmlab.training.scoring import map_batches
 
 DECODING_TOKENS = 4096
 """Larger than a training batch: a decoding step reads all the weights, however few rows it has."""
-BLEU_TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "char", "th": "char"}
 
 
 class Corpus(NamedTuple):
@@ -33,7 +31,6 @@ class Translator:
     max_length: int
     precision: Precision = "auto"
     prefix: str = ""
-    language: str = "de"
 
     def encode(self, rows: Sequence[Parallel]) -> Corpus:
         sources, targets = [self.prefix + row.source for row in rows], [row.target for row in rows]
@@ -54,14 +51,7 @@ class Translator:
         )
         guesses, losses, outputs = zip(*scored, strict=True)
         targets, texts = [pair.target for pair in corpus.pairs], to_texts(self.tokenizer, outputs)
-        return sentence_rows(targets, guesses, losses, texts, corpus.references, self._bleu_tokenizer), texts
-
-    def signature(self, corpus: Corpus) -> str:
-        return bleu_signature(corpus.references, self._bleu_tokenizer)
-
-    @property
-    def _bleu_tokenizer(self) -> str:
-        return BLEU_TOKENIZERS.get(self.language, "13a")
+        return sentence_rows(targets, guesses, losses, texts, corpus.references), texts
 
     def _score_batch(self, pairs: list[Pair]) -> list[tuple[Ids, float, Ids]]:
         batch = make_batch(self.model, pairs)

@@ -1,27 +1,53 @@
 """Scores of generated text. BLEU is kept as counts for each sentence, so that it can be resampled."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import regex
 from sacrebleu import BLEU
 
 ORDERS = 4
+# A character, with its marks, of a script that puts no space between words. SA is Thai, Lao, Khmer and such.
+UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Tibetan}\p{Line_Break=SA}]\p{M}*")
+HAN = regex.compile(r"\p{Han}")
+WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\p{Join_Control}]*")
+
+
+def words(text: str, *, punctuation: bool = False) -> list[str]:
+    """The words of any script, in their own case. Where a script has no spaces, each character is one.
+
+    A word is a run of letters and digits or, with `punctuation`, whatever stands between spaces.
+    """
+    spaced = UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
+    return spaced.split() if punctuation else WORD.findall(spaced)
+
+
+def bleu_tokenizer(references: Sequence[Sequence[str]]) -> str:
+    """sacreBLEU's tokenizer for the references' script: `zh`, `char` for others without spaces, or `13a`."""
+    text = " ".join(reference for row in references for reference in row)
+    unspaced = len(UNSPACED.findall(text))
+    if not unspaced or unspaced < 0.2 * len(words(text)):  # a quoted name changes nothing
+        return "13a"
+    return "zh" if len(HAN.findall(text)) > 0.9 * unspaced else "char"
 
 
 def bleu_rows(
-    outputs: Sequence[str], references: Sequence[Sequence[str]], tokenize: str = "13a"
+    outputs: Sequence[str], references: Sequence[Sequence[str]], tokenize: str | None = None
 ) -> np.ndarray:
     """sacreBLEU's counts, (sentences, 10): two lengths, then matched and total 1- to 4-grams.
 
-    `references[i]` lists every reference of `outputs[i]`; their number may vary.
+    `references[i]` lists every reference of `outputs[i]`; their number may vary. The tokenizer follows
+    the script of all the references, so score a test set in one call.
     """
     if len(outputs) != len(references):
         raise ValueError(f"Got {len(outputs)} outputs, but references for {len(references)}.")
-    if any(isinstance(own, str) or not own for own in references):
+    if any(isinstance(row, str) or not row for row in references):
         raise ValueError("Each output needs a list of one or more references, not a bare string.")
-    metric = BLEU(tokenize=tokenize, effective_order=True)  # which leaves the counts as they are
-    scores = (metric.sentence_score(output, own) for output, own in zip(outputs, references, strict=True))
+    # effective_order only silences a warning: it leaves the counts as they are.
+    metric = BLEU(tokenize=tokenize or bleu_tokenizer(references), effective_order=True)
+    scores = map(metric.sentence_score, outputs, references)
     rows = [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
     return np.array(rows, dtype=np.int32).reshape(-1, 2 + 2 * ORDERS)
 
@@ -32,9 +58,9 @@ def corpus_bleu(rows: np.ndarray) -> float:
     return BLEU.compute_bleu(counts[:ORDERS], counts[ORDERS:], length, reference_length, "exp").score
 
 
-def bleu_signature(references: Sequence[Sequence[str]], tokenize: str = "13a") -> str:
+def bleu_signature(references: Sequence[Sequence[str]]) -> str:
     """sacreBLEU's record of how `corpus_bleu` scores against these references."""
-    metric, numbers = BLEU(tokenize=tokenize), {len(own) for own in references}
+    metric, numbers = BLEU(tokenize=bleu_tokenizer(references)), {len(row) for row in references}
     metric.num_refs = numbers.pop() if len(numbers) == 1 else -1  # its mark for a varying number
     return metric.get_signature().format()
 
@@ -45,14 +71,7 @@ def distinct_rows(outputs: Sequence[str], n: int) -> np.ndarray:
     An n-gram that occurs k times in all counts 1/k each time. Resampled texts would repeat each other;
     resampled rows don't.
     """
-    split = [output.split() for output in outputs]
-    grams = [[tuple(words[start : start + n]) for start in range(len(words) - n + 1)] for words in split]
-    counts = Counter(gram for own in grams for gram in own)
-    return np.array([[sum(1 / counts[gram] for gram in own), len(own)] for own in grams]).reshape(-1, 2)
-
-
-def distinct(outputs: Iterable[Sequence[Hashable]], n: int) -> float:
-    """Distinct-n (Li et al. 2016): different n-grams over all n-grams. Texts are split at white space."""
-    rows = [output.split() if isinstance(output, str) else output for output in outputs]
-    grams = [tuple(row[start : start + n]) for row in rows for start in range(len(row) - n + 1)]
-    return len(set(grams)) / len(grams) if grams else 0.0
+    split = [words(output, punctuation=True) for output in outputs]
+    grams = [[tuple(row[start : start + n]) for start in range(len(row) - n + 1)] for row in split]
+    counts = Counter(gram for row in grams for gram in row)
+    return np.array([[sum(1 / counts[gram] for gram in row), len(row)] for row in grams]).reshape(-1, 2)

@@ -3,6 +3,8 @@
 These functions take one batch. `training.scoring.map_batches` applies them to many rows.
 """
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plmlab.errors import InputError
 from plmlab.models.inputs import Tokens, pad, pad_rows
 
 IGNORED = -100
 """The label of padding."""
+ANY_SCRIPT = "google/byt5-small"
 Ids = tuple[int, ...]
 
 
@@ -36,6 +40,34 @@ class Batch(NamedTuple):
     labels: Tensor
     label_count: int
     """The labels that aren't padding."""
+
+
+def check_characters(tokenizer: Any, model: str, sources: Sequence[str], targets: Sequence[str]) -> str:
+    """Refuse text that the tokenizer of `model` can't spell. Of stray characters, return a remark.
+
+    Even in German, which it was made for, T5 loses an Ä or Ö in one legal sentence of twenty. So a side is
+    refused if it loses 2% of its characters, or 0.1% of them spread over more than a tenth of its rows.
+    """
+    remarks = []
+    for side, argument, texts in (("sources", "text", sources), ("targets", "text_target", targets)):
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        counts = Counter("".join(texts))
+        ids = {c: tokenizer(**{argument: c}, add_special_tokens=False)["input_ids"] for c in counts}
+        lost = [
+            character for character, _ in counts.most_common() if tokenizer.unk_token_id in ids[character]
+        ]
+        if not lost:
+            continue
+        rows = len(texts) - sum(map(set(lost).isdisjoint, texts))
+        share = sum(counts[character] for character in lost) / counts.total()
+        named = ", ".join(map(repr, lost[:8])) + (f" and {len(lost) - 8:,} more" if lost[8:] else "")
+        remarks.append(
+            f"{model} has no token for {named}, and drops them from "
+            f"{rows:,} of {len(texts):,} {side} ({rows / len(texts):.1%})."
+        )
+        if share > 0.02 or (share > 0.001 and rows > 0.1 * len(texts)):
+            raise InputError(f"{remarks[-1]} Set `model` to one that can write them, such as {ANY_SCRIPT}.")
+    return " ".join(remarks)
 
 
 def encode_pairs(

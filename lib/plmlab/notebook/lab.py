@@ -33,10 +33,11 @@ Sources = Iterable[Run | Input]
 
 
 class Lab:
-    def __init__(self, notebook: str, study: str, profile: str) -> None:
+    def __init__(self, notebook: str, study: str, profile: str, reuse: bool = False) -> None:
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
         self.profile, self.options = profile, Options.current()
+        self.options = self.options.replace(reuse=reuse or self.options.reuse)
         self.results = self.options.out / "results" / profile
         self.figures = self.options.out / "figures" / profile
         self.records: dict[Run, Record] = {}

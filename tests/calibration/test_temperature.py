@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from plmlab.calibration import fit_temperature
-from plmlab.metrics.temperature import ABSENT, BoundWarning
+from plmlab.metrics.temperature import ABSENT, BoundWarning, supported_temperature
 from plmlab.models.classifier import MASKED
 
 pytestmark = pytest.mark.filterwarnings(
@@ -82,3 +82,26 @@ def test_leaves_its_input_alone():
     given_logits = np.asfortranarray(logits)
     fit_temperature(given_logits, labels)
     assert (given_logits == logits).all()
+
+
+def test_enough_rows_and_mistakes_support_a_temperature():
+    assert supported_temperature([[1, 0]] * 30, [0] * 25 + [1] * 5) == (pytest.approx(1 / np.log(5)), "")
+    logits, labels = drawn(2)
+    smoothed = supported_temperature(logits, labels, smoothing=0.1)
+    assert smoothed.value == fit_temperature(logits, labels, smoothing=0.1)
+
+
+@pytest.mark.parametrize(
+    ("margin", "right", "wrong", "cause"),
+    [
+        (1, 8, 0, "8 with 0"),
+        (1, 1000, 4, "1,004 with 4"),
+        (1, 24, 5, "29 with 5"),
+        (1, 20, 20, "at chance"),
+        (1e-3, 90, 10, "logits are tiny"),
+    ],
+)
+def test_rows_that_cannot_support_a_temperature_get_none(margin, right, wrong, cause):
+    temperature = supported_temperature([[margin, 0]] * (right + wrong), [0] * right + [1] * wrong)
+    assert temperature.value == 1
+    assert cause in temperature.why_none

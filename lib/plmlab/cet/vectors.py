@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from plmlab.errors import InputError
+from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
-from plmlab.training.scoring import embed_sentences
+from plmlab.training.scoring import sentence_vectors
 
 PIPELINE = "en_core_web_lg"
 COMPONENTS = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer", "ner"]
@@ -50,8 +51,7 @@ def answer_vectors(
 ) -> tuple[np.ndarray, list[Hashable]]:
     """A vector for each answer, and a key that is equal for answers that count as identical."""
     if encoder:
-        model = Model(name=encoder)
-        return embed_sentences(model.load(), model.tokenizer(), answers), list(answers)
+        return sentence_vectors(SentenceEncoder.pretrained(Model(name=encoder)), answers), list(answers)
     nlp = load_pipeline(pipeline)
     vectors = np.zeros((len(answers), nlp.vocab.vectors_length), dtype=np.float32)
     keys: list[Hashable] = []

@@ -3,7 +3,7 @@
 import math
 import warnings
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from plmlab.errors import InputError
 
 LOWEST, HIGHEST = 0.01, 100.0
+FEWEST_ROWS, FEWEST_MISTAKES = 30, 5
 ABSENT = -1e4
 """A logit this low or lower, such as a classifier's MASKED, marks a class that its row lacks."""
 
@@ -118,3 +119,33 @@ def at_bound(temperature: float) -> str:
     }
     cause = causes.get(temperature)
     return f"The temperature stopped at its bound of {temperature:g}: {cause}." if cause else ""
+
+
+class Temperature(NamedTuple):
+    value: float
+    """1, which changes nothing, where none was fitted."""
+    why_none: str = ""
+    """A sentence for the user where none was fitted."""
+
+
+def supported_temperature(logits: Any, labels: Any, *, smoothing: float = 0.0) -> Temperature:
+    """`fit_temperature`, where the rows can support a fit.
+
+    Only mistakes hold T up: with none it falls to its bound, and with a few it is mostly their luck.
+    """
+    z, gold = checked_logits(logits, labels)
+    with warnings.catch_warnings(action="ignore", category=BoundWarning):
+        fitted = fit_temperature(z, gold, smoothing=smoothing)
+    mistakes = np.count_nonzero(z.argmax(1) != gold)
+    if len(gold) < FEWEST_ROWS or mistakes < FEWEST_MISTAKES:
+        cause = (
+            f"that takes at least {FEWEST_ROWS} rows with {FEWEST_MISTAKES} mistakes among them, "
+            f"and there are {len(gold):,} with {mistakes:,}"
+        )
+    elif fitted == LOWEST:
+        cause = f"it would be below {LOWEST:g}, since the logits are tiny"
+    elif fitted == HIGHEST:
+        cause = f"it would be above {HIGHEST:g}: the predictions are at chance, or the logits are huge"
+    else:
+        return Temperature(fitted)
+    return Temperature(1.0, f"No temperature was fitted: {cause}.")

@@ -1,1 +1,1 @@
-"""Pre-trained models and their heads. Empty, so that `models.temperature` loads without transformers."""
+"""Pre-trained models: loading them, their inputs and their heads."""

@@ -1,7 +1,10 @@
 """From a model's name to a folder on disk."""
 
+import json
+import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import errors
@@ -89,5 +92,56 @@ def download(name: str, revision: str | None) -> Path:
     # The weights go last: with them, `find` takes a download for complete.
     for patterns in WEIGHTS:
         if weights := take(patterns):
-            return Path(weights[0]).parent
+            return complete_modules(name, Path(weights[0]).parent)
     raise InputError(f"Model {name!r} has no weights on the Hub, as safetensors or pytorch_model.bin.")
+
+
+def read_json(path: Path) -> Any:
+    """Empty where the model has no such file."""
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}).") from error
+
+
+def modules_of(folder: Path) -> list[tuple[str, str]]:
+    """The class and the sub-folder of each module that a sentence encoder declares."""
+    modules = read_json(folder / "modules.json")
+    return [(re.sub(r"^sentence_transformers\..*\.", "", each["type"]), each["path"]) for each in modules]
+
+
+def complete_modules(name: str, folder: Path) -> Path:
+    """Add a sentence encoder's own files to its download. One made by transformers lacks them."""
+
+    def have(file: str) -> bool:
+        if hub.try_to_load_from_cache(name, file, revision=folder.name) is None:
+            try:
+                hub.hf_hub_download(name, file, revision=folder.name, etag_timeout=PATIENCE_SECONDS)
+            except errors.RemoteEntryNotFoundError:
+                # The cache's mark for an absent file, which it leaves out behind some mirrors.
+                mark = folder.parents[1] / ".no_exist" / folder.name / file
+                with suppress(OSError):
+                    mark.parent.mkdir(parents=True, exist_ok=True)
+                    mark.touch()
+        return (folder / file).is_file()
+
+    if Path(name).expanduser().is_dir():
+        return folder
+    try:
+        if have("modules.json"):
+            have("sentence_bert_config.json")
+            have("config_sentence_transformers.json")
+        for kind, path in modules_of(folder):
+            if kind in ("Pooling", "Dense"):
+                have(f"{path}/config.json")
+            if kind == "Dense" and not have(f"{path}/model.safetensors"):
+                have(f"{path}/pytorch_model.bin")
+    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
+        # A sentence encoder is saved without a head, so a plain checkpoint needs no Hub to be told apart.
+        if not modules_of(folder) and "For" in str(read_json(folder / "config.json").get("architectures")):
+            return folder
+        raise InputError(
+            f"Can't get the files that say how model {name!r} makes sentence vectors "
+            f"({type(error).__name__}). Try again where the Hub can be reached, or give a local folder."
+        ) from error
+    return folder

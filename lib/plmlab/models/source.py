@@ -43,7 +43,8 @@ class Model(Input):
         folder = self._folder()
         if folder.parent.name == "snapshots":
             return folder.name  # the Hub commit
-        files = sorted(path for path in folder.iterdir() if path.is_file())
+        parts = {folder, *(folder / path for _, path in hub.modules_of(folder))}
+        files = sorted(path for part in parts for path in part.glob("*") if path.is_file())
         return checked_digest(
             self, tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files)
         )
@@ -113,6 +114,13 @@ class Model(Input):
                 f"Model {self.name!r} is no {type(model).__name__}: it has no weights for {missing[0]}."
             )
         return model
+
+    def sentence_folder(self) -> Path | None:
+        """The folder, with its modules' files, of a model that declares how it makes sentence vectors."""
+        if self.name in tiny.NAMES:
+            return None
+        folder = hub.complete_modules(self.name, self._folder())
+        return folder if hub.modules_of(folder) else None
 
     def _folder(self) -> Path:
         folder = hub.fetch(self.name, self.revision)

@@ -9,7 +9,7 @@ from torch import nn
 
 from plmlab.models.classifier import MASKED, Classifier
 from plmlab.models.inputs import Item, Tokens, pad, tokenize
-from plmlab.models.sentences import mean_pool
+from plmlab.models.sentences import Role, SentenceEncoder, mean_pool
 from plmlab.training import devices
 from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
@@ -62,6 +62,30 @@ def predict_logits(
     for target, row in zip(logits, rows, strict=True):
         target[: len(row)] = row
     return logits
+
+
+def sentence_vectors(
+    encoder: SentenceEncoder,
+    texts: Sequence[str],
+    role: Role = None,
+    *,
+    by_layer: bool = False,
+    precision: Precision = "float32",
+    token_limit: int = MICRO_BATCH_TOKENS,
+) -> np.ndarray:
+    """(texts, size), whose dot product is the encoder's similarity. In float32, since they get ranked.
+
+    `by_layer` gives (1 + layers, texts, size), from the embeddings up to the encoder's own vectors.
+    """
+    vectors = map_batches(
+        encoder,
+        lambda sequences: encoder(sequences, role, by_layer=by_layer).cpu().numpy(),
+        encoder.tokenize(texts, role),
+        lambda sequence: len(sequence.ids),
+        precision=precision,
+        token_limit=token_limit,
+    )
+    return np.stack(vectors, axis=-2)
 
 
 def embed_sentences(encoder: Any, tokenizer: Any, texts: Sequence[str], max_length: int = 256) -> np.ndarray:

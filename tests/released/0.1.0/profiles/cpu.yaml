@@ -1,0 +1,114 @@
+# cpu: real data, mostly with small and base models, for hours on a CPU. Its results are committed.
+# Each key is a notebook's name, and holds the values that replace those of its parameters cell.
+
+01_data_inspection:
+  train_rows: null
+
+03_cet_training:
+  train_rows: null
+  dev_rows: null
+  test_rows: null
+  seeds: [0, 1, 2]
+  epochs: 2
+  batch_size: 32
+  learning_rate: 1.0e-4
+  recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 78, micro_batch_tokens: 4096}
+  # References nearly triple CommonsenseQA's tokens, so it gets one epoch.
+  recipes: {csqa: {epochs: 1, evaluate_every: 89}, ablations: {epochs: 1, batch_size: 16, evaluate_every: null}}
+  seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 2}
+  controls: [random, bss, r3f]
+  ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
+  ablation_rows: 2000
+  transfer: [arc_easy, arc_challenge]
+  cloze_model: distilbert/distilroberta-base
+  cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
+  # Hours by itself, and 12 GB. To leave it out: --set large_model=
+  large_model: FacebookAI/roberta-large
+  large_recipe:
+    steps: 388  # an epoch and a quarter
+    batch_size: 16
+    learning_rate: 1.0e-5
+    beta2: 0.98
+    dropout: false
+    evaluate_every: null
+    micro_batch_tokens: 2048
+
+02_reference_retrieval:
+  similarity: spacy
+
+05_exposure_bias:
+  train_rows: 2000
+  watched_rows: 200
+  test_rows: 400
+  probed_rows: 150
+  short_first: null
+  # A further seed of t5-small costs 40 minutes on two cores, so the seeds go to the small model.
+  seeds: [0]
+  epochs: 3
+  learning_rate: 3.0e-4
+  checkpoints: 6
+  # The wide comparison is about half of the time. To leave it out: --set small_model=null
+  small_model: {}
+  small_seeds: [0, 1, 2]
+  small_cures: [sentence_coin, token_coin, constant, always, sequential, word_oracle, sentence_oracle]
+  small_recipe: {learning_rate: 5.0e-4, batch_size: 32, beta2: 0.98, micro_batch_tokens: 1024}
+  small_changes: {general_share: 0.33, test_rows: 1000, checkpoints: 4}
+
+06_cross_lingual:
+  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  train_rows: null
+  dev_rows: 300
+  test_rows: null
+  xnli_rows: 800
+  test_pairs: null
+  dev_pairs: 150
+  model:
+    - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - FacebookAI/xlm-roberta-base
+    - google-bert/bert-base-multilingual-cased
+  # An epoch and a quarter of English MASSIVE.
+  recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
+  # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
+  cantonese_recipe: {steps: 250, evaluate_every: 125}
+  # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
+  xnli_recipe: {steps: 400, learning_rate: 2.0e-5, head_learning_rate: null, evaluate_every: 50}
+  layers: null
+  objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
+  pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}
+  probe_rows: {train: 2000, test: 800}
+  # Ranking needs no masked-word head, so a cut encoder does it no injustice.
+  ablation_layers: 4
+
+04_calibration:
+  dataset: [snli, qqp, swag]
+  model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
+  train_rows: 3200
+  dev_rows: 1000
+  test_rows: 1500
+  more_seeds: [1, 2]
+  more_seeds_for: [finetune]
+  epochs: 2
+  batch_size: 32
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.1, weight_decay: 0}
+  recipes:
+    FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
+    # A row is four sequences, so it gets one epoch. A partial copy needs small batches to get enough steps.
+    swag: {epochs: 1, batch_size: 8, learning_rate: 3.0e-5}
+
+07_grounded_generation:
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  seeds: [0]
+  skip: []
+  recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
+  knowledge: {train: 400, dev: 48, test: 300, learning_rate: 2.0e-4, evaluate_every: 25}
+  segments: {train: 1200, dev: 64, evaluate_every: 50}
+  distance: {train: 48, dev: 12, test: 40, batch_size: 4, learning_rate: 3.0e-4, evaluate_every: 12}
+  pretraining: {train: 2400, dev: 200, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
+  decoding: {train: 3200, dev: 200, batch_size: 16, evaluate_every: 50}
+  small: {width: 128, layers: 2}
+  mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}
+  top_k: [5, 50]
+  top_p: [0.5, 0.8, 0.95]
+  lengths: [256, 512, 1024, 2048, 4096]
+  repeats: 3

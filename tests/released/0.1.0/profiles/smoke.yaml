@@ -1,0 +1,64 @@
+# smoke: the built-in sample and tiny random models, with no network. It checks the code and shows no result.
+# Each key is a notebook's name, and holds the values that replace those of its parameters cell.
+
+03_cet_training:
+  model: tiny-bert
+  train_rows: 48
+  epochs: 2
+  learning_rate: 1.0e-3
+  recipe: {}
+  controls: [bss, r3f, random]
+  ablations: {k: [1], w0: [0.5], input_format: [all_option]}
+  transfer: [arc_easy]
+  cloze_model: tiny-roberta
+  large_model: tiny-distilbert
+
+02_reference_retrieval:
+  sentence_encoder: tiny-bert
+
+04_calibration:
+  dataset: [snli, swag]
+  model: [tiny-bert]
+  more_seeds: [1]
+  epochs: 2
+  batch_size: 8
+  learning_rate: 1.0e-3
+  recipes: {swag: {epochs: 1}}
+  other_layer: true
+
+07_grounded_generation:
+  model: tiny-t5
+  encoder: tiny-bert
+  skip: []
+  k: 2
+  recipe: {batch_size: 8, learning_rate: 1.0e-2}
+  knowledge: {segment_length: 128, max_target: 8}
+  segments: {max_target: 8}
+  distance: {train: 4, dev: 2, segment_length: 128, max_target: 8}
+  pretraining: {max_target: 8}
+  decoding: {max_target: 24}
+  distance_tokens: 300
+  mlm_nsp: {steps: 4}
+  lengths: [256, 512]
+
+05_exposure_bias:
+  model: tiny-t5
+  watched_rows: 3
+  max_length: 12
+  batch_size: 8
+  learning_rate: 3.0e-3
+  small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, evaluate_every: 15, batch_size: 16, learning_rate: 5.0e-3}}
+  small_seeds: [0, 1]
+  small_cures: [sentence_coin]
+  other_cures: [softmax, sequential, sentence_oracle]
+
+06_cross_lingual:
+  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  model: [tiny-bert, tiny-xlm-roberta]
+  recipe: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  cantonese_recipe: {}
+  base_model: tiny-xlm-roberta
+  objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]
+  pretraining: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  alphas: [1.0]
+  pair_limits: [4]

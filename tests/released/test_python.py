@@ -1,0 +1,122 @@
+"""The release's Python examples, unchanged, and the names in its tables."""
+
+import inspect
+import json
+import sys
+from importlib import import_module
+
+import pandas as pd
+import pytest
+
+from plmlab.models.seq2seq import encode_pairs
+from plmlab.models.source import Model
+from plmlab.training import job
+from plmlab.training.loop import train
+from plmlab.training.recipe import Recipe
+from plmlab.training.run import Work
+from released.examples import RELEASE, python_of
+
+SIGNATURES = {
+    "cet.find_references": "answers k=5 threshold=1.0 * encoder=None seed=0",
+    "cet.cet_loss": "logits reference_logits reference_mask labels w0=0.9",
+    "calibration.smoothed_cross_entropy": "logits labels alpha=0.1",
+    "calibration.fit_temperature": "logits labels smoothing=0",
+    "calibration.ece": "probabilities labels bins=10 binning='width'",
+    "calibration.ece_floor": "probabilities bins=10 binning='width'",
+    "calibration.nll": "logits labels",
+    "calibration.brier": "probabilities labels",
+    "crosslingual.sampling_shares": "sizes alpha",
+    "crosslingual.ranking_loss": "first second meanings=None margin=0.3 scale=100",
+    "crosslingual.retrieval_hits": "queries candidates",
+    "generation.Retriever": "passages encoder=None",
+    "generation.recall_at": "found gold k",
+    "generation.remove_repeats": "text",
+    "generation.fix_spelling": "text source language",
+    "data.available": "name subset",
+}
+CLASSES = {
+    "crosslingual": "RetrievalRun TransferRun ContinuationRun Bitext",
+    "exposure": "DomainRun SmallModel",
+    "generation": "SegmentedT5 Decoding",
+    "data": "Choice Labelled Parallel",
+}
+
+
+def executed(*pages, **names):
+    names["__name__"] = "__main__"
+    for code in (code for page in pages for code in python_of(f"docs/{page}.md")):
+        exec(code, names)
+    return names
+
+
+def test_the_library_and_a_method_of_ones_own_and_a_job_file(folder):
+    names = executed("library", "architecture", "devices")
+    assert names["indices"].tolist() == [[1, -1], [0, -1], [-1, -1]]
+    assert names["record"].identity.method == "cet"
+    assert names["record"].folder.resolve().is_relative_to(folder / "experiments")
+    assert names["logits"].shape == (len(names["splits"].test), 3)
+    assert (folder / "job.json").exists()
+    method = names["ConfidencePenalty"](names["classifier"], names["items"])
+    assert (
+        train(method, len(names["items"]), Recipe(steps=2), Work(seed=0, scratch=folder / "mine")).steps == 2
+    )
+
+
+def test_a_data_set():
+    splits = executed("data")["splits"]
+    assert (len(splits.train), list(splits.labels)) == (4, ["hora", "luz"])
+
+
+def test_own_data(folder):
+    quiz = pd.DataFrame([["Which barks?", "cat", "dog", 2]], columns=["question", "A", "B", "answer"])
+    quiz.to_excel(folder / "quiz.xlsx", index=False)
+    names = executed("own-data")
+    assert [(list(row.options), row.answer) for row in names["questions"]] == [(["cat", "dog"], 1)]
+    assert len(names["passages"]) == 2
+    assert names["table"].numbers(["cat", "dog"]).tolist() == [[2, 0], [0.5, 1.5]]
+
+
+def test_scheduled_sampling(folder):
+    source = Model(name="tiny-marian", kind="seq2seq")
+    pairs, _ = encode_pairs(source.tokenizer(), ["a", "b c"], ["d e", "f"], max_source=8, max_target=8)
+    method = executed("studies/exposure", model=source.load(), pairs=pairs)["method"]
+    assert train(method, len(pairs), Recipe(steps=2), Work(seed=0, scratch=folder / "scratch")).steps == 2
+
+
+def test_asking_a_generator():
+    assert list(executed("studies/generation")["answer"].passages) == ["The ferry will leave at nine."]
+
+
+@pytest.mark.parametrize("path", SIGNATURES)
+def test_a_function_takes_what_it_took(path):
+    module, name = path.split(".")
+    today = inspect.signature(getattr(import_module(f"plmlab.{module}"), name))
+    positional = [word.partition("=")[0] for word in SIGNATURES[path].partition("*")[0].split()]
+    assert list(today.parameters)[: len(positional)] == positional
+    documented = [word.partition("=") for word in SIGNATURES[path].split() if word != "*"]
+    today.bind(**{name: None for name, _, _ in documented})  # nothing more is required
+    for name, _, default in documented:
+        assert not default or today.parameters[name].default == eval(default)
+
+
+@pytest.mark.parametrize("module", CLASSES)
+def test_the_classes_are_there(module):
+    assert all(
+        inspect.isclass(getattr(import_module(f"plmlab.{module}"), n)) for n in CLASSES[module].split()
+    )
+
+
+def test_a_job_file_executes_once_its_key_is_left_out(folder, capsys, monkeypatch):
+    """The key holds the release's code, and a job has always been refused by any other."""
+    monkeypatch.setattr("sys.path", list(sys.path))
+    path, written = folder / "job.json", json.loads((RELEASE / "job.json").read_text())
+    written["options"]["out"] = str(folder)
+    path.write_text(json.dumps(written))
+    assert job.main([str(path)]) == 2
+    assert "not the same here as where the run was planned" in capsys.readouterr().err
+
+    path.write_text(json.dumps(written | {"key": None}))
+    assert job.main([str(path)]) == 0
+    (stored,) = folder.glob("runs/cet/cet-*seed1-*/record.json")
+    assert capsys.readouterr().out == f"{stored.parent}\n"
+    assert "w0=0.8" in json.loads(stored.read_text())["identity"]["variant"]

@@ -9,8 +9,8 @@ import matplotlib.pyplot as plt
 from plmlab.notebook import Lab, Results
 from plmlab.options import Options
 from plmlab.runner.notebooks import resolve, select
-from plmlab.training.run import Run
-from plmlab.training.store.planning import find_done, with_parents
+from plmlab.training.run import Run, with_parents
+from plmlab.training.store.planning import find_done
 
 ROOT = Path(__file__).parents[1]
 

@@ -38,6 +38,11 @@ class Input(Settings):
         """A short name for tables and figures."""
         raise NotImplementedError
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is the user's own, whose name says nothing of its content. `--reuse` checks those."""
+        return False
+
     def fingerprint(self) -> str:
         """A digest of the content pointed at. Downloads it if need be, and raises InputError if it can't."""
         raise NotImplementedError

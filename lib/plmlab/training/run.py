@@ -1,7 +1,7 @@
 """A run: settings that say everything about one piece of work, and the function that does it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -61,6 +61,8 @@ class Work:
             folder = self.scratch / "finished" / "model"
             folder.mkdir(parents=True, exist_ok=True)
             write(folder)
+            for file in filter(Path.is_file, folder.rglob("*")):
+                file.chmod(folder.stat().st_mode & 0o666)  # safetensors writes for its owner alone
 
     def kept_by(self, run: "Run") -> Path:
         return self.folders[run] / "model"
@@ -96,6 +98,11 @@ class Run(Settings):
 
     def parents(self) -> list["Run"]:
         return [part for part in parts_of(self) if isinstance(part, Run)]
+
+
+def with_parents(runs: Iterable[Run]) -> list[Run]:
+    """Each run once, after its parents."""
+    return list(dict.fromkeys(each for run in runs for each in [*with_parents(run.parents()), run]))
 
 
 def parts_of(settings: Any) -> Iterator[Settings]:

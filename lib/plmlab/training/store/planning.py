@@ -4,14 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from plmlab.options import Options
-from plmlab.training.run import Run
+from plmlab.training.run import Run, with_parents
 from plmlab.training.store.folders import find_finished, with_same_settings
 from plmlab.training.store.record import Record
-
-
-def with_parents(runs: Iterable[Run]) -> list[Run]:
-    """Each run once, after its parents."""
-    return list(dict.fromkeys(each for run in runs for each in [*with_parents(run.parents()), run]))
 
 
 def downloads_for(runs: Iterable[Run]) -> list[str]:

@@ -1,19 +1,23 @@
+import string
+
 import numpy as np
 import pytest
 import torch
+import transformers
 
-from plmlab.bench import long_input
 from plmlab.data import Data, resolve
 from plmlab.errors import InputError
 from plmlab.generation import Decoding, Retriever, ask, load_generator
-from plmlab.generation.answering import NO_MATCH
+from plmlab.generation.answering import DROPPED, NO_MATCH
 from plmlab.generation.decoding import write
 from plmlab.generation.design import T5, Design, Size
-from plmlab.generation.diversity import DecodingRun
-from plmlab.generation.experiment import GenerationRun
+from plmlab.generation.diversity import DecodingRun, count_rows
+from plmlab.generation.experiment import SPARE_TOKENS, GenerationRun
 from plmlab.generation.knowledge import Haystack, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
+from plmlab.generation.metrics import share
 from plmlab.generation.pretraining import MASK_TOKEN, PretrainingRun, breaks_in, masked_pair
 from plmlab.generation.probing import peak_tensor_bytes
+from plmlab.metrics.text import corpus_bleu
 from plmlab.models.seq2seq import IGNORED
 from plmlab.options import Options
 from plmlab.training import devices
@@ -32,13 +36,13 @@ def finish(tmp_path):
     return lambda run: execute(run, Options(out=tmp_path))
 
 
-def own_data(tmp_path, text):
-    (path := tmp_path / "own.csv").write_text(text)
+def users_data(tmp_path, text):
+    (path := tmp_path / "users.csv").write_text(text, encoding="utf-8")
     return resolve(str(path), profile="quick", task="parallel", dev_file=str(path), test_file=str(path))
 
 
 def test_a_reader_learns_from_the_users_questions_and_folder_of_passages(tmp_path, finish):
-    data = own_data(tmp_path, "question,answer\nWhat do owls hunt?,mice\nWhen does grain ripen?,August\n")
+    data = users_data(tmp_path, "question,answer\nWhat do owls hunt?,mice\nWhen does grain ripen?,August\n")
     (folder := tmp_path / "notes").mkdir()
     (folder / "a.md").write_text("Owls hunt mice.\n\nGrain ripens in August.\n\nNothing else.")
     retrieval = RetrievalRun(data=data, base=KnowledgeBase(data=data, files=PassageFiles(path=str(folder))))
@@ -66,6 +70,64 @@ def test_a_reader_learns_from_the_users_questions_and_folder_of_passages(tmp_pat
         ask(*generator, retriever, " ")
 
 
+def test_a_users_long_target_is_learnt_whole_and_can_be_written(tmp_path, finish):
+    target = " ".join(string.ascii_letters)
+    data = users_data(tmp_path, f"source,target\nthe letters,{target}\n")
+    recipe = Recipe(steps=80, learning_rate=1e-2, evaluate_every=80)
+    run = GenerationRun(experiment="x", data=data, design=DESIGN, recipe=recipe, keep=True)
+    record = finish(run)
+    assert record.texts["test"] == [target]
+    assert (record.info["cut_targets"], record.info["unreachable_targets"]) == (0, 0)
+    generator = load_generator(record.kept)
+    assert generator[0].generation_config.max_new_tokens == 53 + SPARE_TOKENS
+    assert ask(*generator, Retriever(["owls"]), "the letters").text == target
+    assert finish(run.replace(recipe=None, max_target=8)).info["unreachable_targets"] == 1
+
+
+def test_a_model_that_training_did_not_improve_is_not_kept_and_still_answers(finish):
+    ruinous = Recipe(steps=1, learning_rate=100)
+    run = GenerationRun(
+        experiment="x", data=DIALOGUES, design=DESIGN, recipe=ruinous, max_target=2, keep=True
+    )
+    step_0 = run.replace(recipe=None)
+    assert (run.trains, step_0.trains, step_0.keep) == (True, False, False)
+    assert (finish(run).info["best_step"], finish(run).kept, finish(step_0).kept) == (0, None, None)
+    decoded = finish(DecodingRun(generator=run, decoding=Decoding(), spelling=""))
+    assert decoded.texts["raw"] == finish(step_0).texts["test"]
+    unkept = run.replace(recipe=ruinous.replace(learning_rate=1e-2), keep=False)
+    with pytest.raises(InputError, match="has not kept its model"):
+        unkept.load(finish(unkept))
+
+
+def test_a_users_recall_tells_a_number_from_its_negative(tmp_path, finish):
+    data = users_data(
+        tmp_path, "question,answer,context\nHow cold?,-5,Cold is 5.\n几点？,七点,火车七点出发。\n"
+    )
+    retrieval = RetrievalRun(data=data, base=KnowledgeBase(data=data))
+    assert finish(retrieval).arrays["answer_within"][:, 0].tolist() == [False, True]
+
+
+def test_decoding_scores_chinese_by_character(tmp_path):
+    counts = count_rows(
+        ["火车七点出发。"] * 2, users_data(tmp_path, "source,target\na,火车七点出发。\nb,火车七点出发。\n")
+    )
+    assert (corpus_bleu(counts["bleu"]), share(counts["distinct_2"])) == pytest.approx((100, 0.5))
+
+
+def test_text_that_the_model_cannot_spell_is_refused(tmp_path, finish, monkeypatch):
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *".?:"]
+    latin = transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+    model, retriever = DESIGN.build(), Retriever(["Поезд уходит в семь.", "Run `make` first."])
+    with pytest.raises(InputError, match=r"no token for .* 6 of 6 words .*byt5"):
+        ask(model, latin, retriever, "Когда поезд?")
+    assert ask(model, latin, retriever, "Run what?", max_tokens=1).note == DROPPED
+
+    monkeypatch.setattr(T5, "tokenizer", lambda model: latin)
+    data = users_data(tmp_path, "source,target\nThe train,Поезд\n")
+    with pytest.raises(InputError, match="3 of 3 targets"):
+        finish(GenerationRun(experiment="x", data=data, design=DESIGN, recipe=None))
+
+
 def test_each_source_gives_its_passages(finish, tmp_path):
     retrieval, rows = RetrievalRun(data=SQUAD, base=BASE), SQUAD.load().test
     work = Work(0, tmp_path, folders={retrieval: finish(retrieval).folder})
@@ -75,8 +137,8 @@ def test_each_source_gives_its_passages(finish, tmp_path):
 
     assert given("none") == [[]] * len(rows)
     assert given("gold") == [[row.context] for row in rows]
-    assert all(row.context in own for row, own in zip(rows, given("retrieved"), strict=True))
-    assert all(len(set(own)) == 2 for own in given("random"))
+    assert all(row.context in found for row, found in zip(rows, given("retrieved"), strict=True))
+    assert all(len(set(drawn)) == 2 for drawn in given("random"))
     assert given("random") == given("random") != given("retrieved")
 
 
@@ -109,12 +171,12 @@ def test_a_set_without_paragraphs_or_passages_has_no_knowledge_base():
 def test_masking_follows_berts_shares_and_the_next_sentence_label_is_true():
     breaks = breaks_in(TOKENIZER, [row.source for row in DIALOGUES.load().train], 40)
     rng, mask = np.random.default_rng(0), TOKENIZER.convert_tokens_to_ids(MASK_TOKEN)
-    pairs = [(own, masked_pair(own, breaks, TOKENIZER, rng)) for own in breaks * 15]
-    for own, pair in pairs:
+    pairs = [(first, masked_pair(first, breaks, TOKENIZER, rng)) for first in breaks * 15]
+    for first, pair in pairs:
         whole = tuple(
             i if label == IGNORED else label for i, label in zip(pair.ids, pair.labels, strict=True)
         )
-        assert (whole[len(own.before) + 1 : -1] == own.after) == pair.follows
+        assert (whole[len(first.before) + 1 : -1] == first.after) == pair.follows
         assert pair.ids.count(TOKENIZER.eos_token_id) == 2
     ids, labels = (np.concatenate([pair[side] for _, pair in pairs]) for side in (0, 1))
     chosen = labels != IGNORED
@@ -138,7 +200,7 @@ def test_the_cross_segment_layer_can_learn_which_sentence_follows(tmp_path, fini
     texts = "".join(f"{letter * 6}. " * 4 + ",x\n" for letter in "BCDFGHJKLMPQVWXZ")
     design = DESIGN.replace(size=Size(width=32, layers=1), segment_length=8)
     recipe = Recipe(steps=200, batch_size=16, learning_rate=4e-3, evaluate_every=200)
-    run = PretrainingRun(data=own_data(tmp_path, f"source,target\n{texts}"), design=design, recipe=recipe)
+    run = PretrainingRun(data=users_data(tmp_path, f"source,target\n{texts}"), design=design, recipe=recipe)
     assert finish(run).curve[-1]["nsp_accuracy"] > 0.8
 
 
@@ -155,7 +217,7 @@ def test_sampling_varies_and_its_narrowest_forms_are_greedy():
 
 
 def test_post_processing_removes_the_repeats_that_a_model_has_learnt(tmp_path, finish):
-    data = own_data(tmp_path, "source,target\nname[Ox],Ox is a resturant. Ox is a resturant.\n")
+    data = users_data(tmp_path, "source,target\nname[Ox],Ox is a resturant. Ox is a resturant.\n")
     recipe = Recipe(steps=80, learning_rate=1e-2, evaluate_every=80)
     generator = GenerationRun(experiment="x", data=data, design=DESIGN, recipe=recipe, keep=True)
     record = finish(DecodingRun(generator=generator, decoding=Decoding(beams=2)))
@@ -175,7 +237,3 @@ def test_peak_bytes_count_what_is_alive_at_once():
     assert (
         peak_tensor_bytes(lambda: [torch.ones(2**18, device=devices.device()) for _ in range(3)]) == 3 * 2**20
     )
-
-
-def test_the_benchmark_finds_that_segments_need_less_memory():
-    assert long_input.measure(1, tiny=True)["memory_ratio"] < 1

@@ -1,24 +1,23 @@
 """Retrieval, inputs, metrics and post-processing."""
 
+import json
 import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from rouge_score.rouge_scorer import RougeScorer
 
 from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.generation import Retriever, fix_spelling, recall_at, remove_repeats
+from plmlab.generation.cleaning import sentences_of
 from plmlab.generation.inputs import closed, with_passages
 from plmlab.generation.knowledge import KnowledgeBase
-from plmlab.generation.metrics import (
-    answer_scores,
-    repeats,
-    rouge_scores,
-    slots_covered,
-)
+from plmlab.generation.metrics import answer_scores, as_squad, repeats, rouge_scores, slots_covered
 from plmlab.models import tiny
+from plmlab.models.source import Model
 
 PASSAGES = ["Owls hunt mice at night.", "Mice eat grain. Mice fear cats.", "Grain ripens in August."]
 TOKENIZER = tiny.tokenizer("tiny-t5")
@@ -27,6 +26,44 @@ TOKENIZER = tiny.tokenizer("tiny-t5")
 def test_bm25_ranks_by_shared_words_and_marks_what_has_no_match():
     found = Retriever(PASSAGES).search(["mice", "AUGUST grain?", "zebra", "the of", ""], 4)
     assert found.tolist() == [[1, 0, -1, -1], [2, 1, -1, -1], *[[-1] * 4] * 3]
+
+
+@pytest.mark.parametrize(
+    ("passages", "query", "found"),
+    [
+        (["商店今天不营业。", "火车七点从北站出发。"], "火车几点出发？", [1, -1]),
+        (["他在海上。", "他在上海。"], "上海", [1, 0]),
+        (["ร้านปิดวันนี้", "รถไฟออกเจ็ดโมง"], "รถไฟ", [1, -1]),
+        (["कल काम है", "किताब मेज़ पर है"], "किताब", [1, -1]),
+        (["Магазин закрыт.", "Поезд уходит в семь."], "поезд?", [1, -1]),
+    ],
+)
+def test_bm25_searches_any_script(passages, query, found):
+    assert Retriever(passages).search([query], 2).tolist() == [found]
+
+
+def test_a_sentence_encoder_gets_the_prefixes_that_it_declares(tmp_path):
+    Model(name="tiny-bert").load().save_pretrained(tmp_path)
+    tiny.tokenizer("tiny-bert").save_pretrained(tmp_path)
+    modules = [("", "Transformer"), ("pool", "Pooling")]
+    files = {
+        "modules.json": [
+            {"path": path, "type": f"sentence_transformers.models.{kind}"} for path, kind in modules
+        ],
+        "pool/config.json": {"pooling_mode_mean_tokens": True},
+        "config_sentence_transformers.json": {"prompts": {"query": "owl ", "passage": "cat "}},
+    }
+    (tmp_path / "pool").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(json.dumps(content))
+    passages = [f"{number} mice" for number in range(0, 900, 45)]
+    declared = Retriever(passages, str(tmp_path)).search(["eats"], 20)
+    by_hand = Retriever([f"cat {text}" for text in passages], "tiny-bert").search(["owl eats"], 20)
+    assert (
+        declared.tolist()
+        == by_hand.tolist()
+        != Retriever(passages, "tiny-bert").search(["eats"], 20).tolist()
+    )
 
 
 def test_a_sentence_encoder_finds_a_passage_by_its_own_text():
@@ -81,11 +118,60 @@ def test_a_text_that_spells_the_end_token_is_one_segment():
 
 
 def test_answer_scores_by_hand():
-    assert answer_scores("The  Wren!", ["a bird", "wren"]) == {"exact_match": 1, "f1": 1}
+    assert answer_scores("The  Wren!", ["a bird", "wren"], as_squad) == {"exact_match": 1, "f1": 1}
     assert answer_scores("in chalk caves", ["caves", "deep chalk caves"]) == pytest.approx(
         {"exact_match": 0, "f1": 2 / 3}
     )
     assert answer_scores("", ["wren"]) == {"exact_match": 0, "f1": 0}
+
+
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        *[("5", "-5"), ("15", "1.5"), ("15", "1,5"), ("5", ".5"), ("the", "A"), ("vitamin", "vitamin A")],
+        *[("C", "C++"), ("A", "A-"), ("5", "5%"), ("$5", "<5"), ("12", "1/2"), ("?", "!"), ("", "?")],
+    ],
+)
+def test_a_users_answers_differ_where_squads_rules_see_no_difference(output, answer):
+    assert answer_scores(output, [answer])["exact_match"] == 0
+    assert answer_scores(output, [answer], as_squad)["exact_match"] == 1
+    assert answer_scores(answer, [answer]) == {"exact_match": 1, "f1": 1}
+
+
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        *[("The  Wren!", "the wren"), ("−5.", "-5"), ("«Café»", "cafe\u0301"), ("well-known", "well known")],
+        *[("７点。", "7 点"), ("STRASSE", "Straße"), ("सात बजे।", "सात बजे"), ("1990–95", "1990 - 95")],
+    ],
+)
+def test_case_spacing_and_closing_punctuation_make_no_other_answer(output, answer):
+    assert answer_scores(output, [answer]) == {"exact_match": 1, "f1": 1}
+
+
+def test_f1_counts_chinese_by_character_and_a_sign_with_its_number():
+    assert answer_scores("七点", ["七点出发"])["f1"] == pytest.approx(2 / 3)
+    assert answer_scores("5", ["-5"])["f1"] == 0
+
+
+@pytest.mark.parametrize(
+    "text", ["Поезд уходит в семь", "火车七点出发", "गाड़ी सात बजे जाती है", "يغادر القطار"]
+)
+def test_rouge_is_one_for_the_same_text_in_any_script(text):
+    assert rouge_scores(text, [text]) == {"rouge_1": 1, "rouge_2": 1, "rouge_l": 1}
+
+
+def test_rouge_counts_the_words_around_a_shared_digit():
+    scores = rouge_scores("Поезд уходит в 7", ["Магазин открыт 7 дней"])
+    assert scores == {"rouge_1": 1 / 4, "rouge_2": 0, "rouge_l": 1 / 4}
+
+
+def test_rouge_on_english_is_rouge_scores():
+    scorer = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=True)
+    pairs = [(row.source, row.target) for row in Data(name="dialogsum", sample=True).load().train]
+    for output, reference in [*pairs, ("#Person1#'s well_known cats’ 1.5kg", "Person1 knows a cat—1,5 kg")]:
+        theirs = [score.fmeasure for score in scorer.score(reference, output).values()]
+        assert list(rouge_scores(output, [reference]).values()) == theirs
 
 
 def test_rouge_stems_and_averages_over_references():
@@ -96,7 +182,9 @@ def test_rouge_stems_and_averages_over_references():
 def test_repeats_and_slots_by_hand():
     assert repeats("It is cheap. It is cheap and near.") == 1
     source = "name[The Heron], eatType[pub], priceRange[high], familyFriendly[yes]"
-    assert slots_covered("Heron is a highly rated pub.", source) == (2, 3)
+    assert slots_covered("Heron is a highly rated pub.", source, as_squad) == (2, 3)
+    assert slots_covered("海港是一家酒吧。", "name[海港], eatType[酒吧], area[市中心]") == (2, 3)
+    assert (repeats("火车站，火车站"), repeats("किताब किताबें")) == (1, 0)
     assert slots_covered("Anything", "plain text") == (0, 0)
 
 
@@ -109,18 +197,43 @@ def test_repeats_and_slots_by_hand():
         ("Bora Bora costs 20 20 times.", "Bora Bora costs 20 20 times."),
         ("The pub by the river is the best.", "The pub by the river is the best."),
         ("", ""),
+        ("火车七点出发。商店关门了！火车七点出发。", "火车七点出发。商店关门了！"),
+        ("我们研究研究火车站火车站的位置。", "我们研究研究火车站的位置。"),
+        ("गाड़ी धीरे धीरे आई। दुकान बंद है। गाड़ी धीरे धीरे आई।", "गाड़ी धीरे धीरे आई। दुकान बंद है।"),
+        ("Поезд уходит уходит в семь.", "Поезд уходит в семь."),
+        ("Nous nous levons. He had had enough.", "Nous nous levons. He had had enough."),
     ],
 )
 def test_remove_repeats(text, cleaned):
     assert remove_repeats(text) == cleaned
 
 
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["It costs 1.5 euros. ", "Why?\n", "No"],
+        ["他说：“走吧。”", "几点？！", "七点"],
+        ["متى؟ ", "الآن."],
+        ["आओ। ", "जाओ।"],
+    ],
+)
+def test_sentences_end_in_any_script(sentences):
+    assert sentences_of("".join(sentences)) == [sentence.strip() for sentence in sentences]
+
+
+@pytest.mark.parametrize(
+    "text", ["Le train part à sept heures.", "De trein is laat.", "pomme", "Er liest the Times heute abend."]
+)
+def test_another_language_is_not_respelt_as_english_unless_asked(text):
+    assert fix_spelling(text) == text != fix_spelling(text, language="en")
+
+
 def test_spelling_leaves_names_and_the_inputs_words():
-    text = "Varnholm's resturant in Highmere serves herrring and tessel, xqzvw."
+    text = "Varnholm's resturant in Highmere serves fresh herrring and tessel, xqzvw."
     assert fix_spelling(text, source="Tessel cheese") == (
-        "Varnholm's restaurant in Highmere serves herring and tessel, xqzvw."
+        "Varnholm's restaurant in Highmere serves fresh herring and tessel, xqzvw."
     )
-    assert fix_spelling("tessel") != "tessel"
+    assert fix_spelling("the tessel") != "the tessel"
     with pytest.raises(InputError, match="Unknown spelling language"):
         fix_spelling(text, language="klingon")
 

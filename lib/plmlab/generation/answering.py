@@ -8,14 +8,17 @@ from pydantic import PositiveInt
 from plmlab.errors import InputError
 from plmlab.generation.cleaning import fix_spelling, remove_repeats
 from plmlab.generation.decoding import GREEDY, Decoding, write
-from plmlab.generation.experiment import GenerationRun, load_generator, loss_rows
-from plmlab.generation.inputs import closed, with_passages
+from plmlab.generation.experiment import GenerationRun, loss_rows
+from plmlab.generation.inputs import check_letters, closed, with_passages
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.retrieval import NOTHING, Retriever
 from plmlab.models.seq2seq import Pair
 from plmlab.training.run import Identity, Result, Run, Work
+from plmlab.training.store.record import read_record
 
 NO_MATCH = "No passage matches the question, so this answer was generated without any."
+DROPPED = "The model has no token for some characters of the question or passages, and read past them."
+ANSWER_TOKENS = 32
 
 
 class Answer(NamedTuple):
@@ -35,16 +38,21 @@ def ask(
     *,
     k: int = 3,
     decoding: Decoding = GREEDY,
-    max_tokens: int = 32,
-    spelling: str = "en",
+    max_tokens: int | None = None,
+    spelling: str = "auto",
 ) -> Answer:
-    """Retrieve, generate and post-process. An empty `spelling` skips the spelling check."""
+    """Retrieve, generate and post-process. An empty `spelling` skips the spelling check.
+
+    By default an answer may be as long as those that the model was trained on, or 32 tokens.
+    """
     if not question.strip():
         raise InputError("The question is empty.")
+    max_tokens = max_tokens or max(ANSWER_TOKENS, model.generation_config.max_new_tokens or 0)
     passages = [retriever.passages[i] for i in retriever.search([question], k)[0] if i != NOTHING]
+    check_letters(tokenizer, "The model", [question, *passages])
     together, *alone = (
-        with_passages(tokenizer, question, own, model.config.segment_length)
-        for own in [passages, *([passage] for passage in passages)]
+        with_passages(tokenizer, question, given, model.config.segment_length)
+        for given in [passages, *([passage] for passage in passages)]
     )
     (output,) = write(model, tokenizer, [together], max_tokens, decoding)
     (target,) = closed(tokenizer, [output])
@@ -52,7 +60,8 @@ def ask(
     text = remove_repeats(output)
     if spelling:
         text = fix_spelling(text, " ".join([question, *passages]), spelling)
-    return Answer(text, passages, support, "" if passages else NO_MATCH)
+    dropped = DROPPED if tokenizer.unk_token_id in together else ""
+    return Answer(text, passages, support, dropped if passages else NO_MATCH)
 
 
 class AnswersRun(Run):
@@ -70,6 +79,7 @@ class AnswersRun(Run):
         return self.reader.identity()._replace(method="answers", variant="")
 
     def execute(self, work: Work) -> Result:
-        generator, retriever = load_generator(work.kept_by(self.reader)), Retriever(self.passages)
+        generator = self.reader.load(read_record(work.folders[self.reader]))
+        retriever = Retriever(self.passages)
         answers = [ask(*generator, retriever, question, k=self.k) for question in self.questions]
         return Result(info={"answers": [answer._asdict() for answer in answers]})

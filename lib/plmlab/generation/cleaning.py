@@ -1,33 +1,47 @@
 """Post-processing of generated text."""
 
-import re
 from functools import cache
 
+import regex
 from spellchecker import SpellChecker
 
 from plmlab.errors import unknown
 
-SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
-WORD = re.compile(r"\w+(?:['’]\w+)*")
+SENTENCE_END = regex.compile(
+    r"(?<=\p{Sentence_Terminal})\s+|\s*\n\s*|(?<=[。！？][」』”）]*)(?![。！？」』”）])"
+)
+CLOSING = regex.compile(r"\p{Terminal_Punctuation}*$")
+WORD = regex.compile(r"\w+(?:['’]\w+)*")
+# Two characters may rightly double: 研究研究.
+UNSPACED_STUTTER = regex.compile(
+    r"([\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]{3,40}?)(?:[，、]?\1)+"
+)
+RIGHTLY_DOUBLED = {"had", "that", "nous", "vous", "der", "die", "das", "sie", "dat"}
+# Not "is", "of" or "was", which other languages have too.
+ONLY_IN_ENGLISH = regex.compile(r"^(The|This|It)\b|\b(the|and|with|that|this|from|you|(is|was|has) an?)\b")
 LONGEST_PHRASE = 20
 SHORTEST_CHECKED = 4
 
 
 def sentences_of(text: str) -> list[str]:
-    return [sentence for sentence in SENTENCE_END.split(text.strip()) if sentence]
+    return [sentence.strip() for sentence in SENTENCE_END.split(text) if sentence.strip()]
+
+
+def bare(text: str) -> str:
+    return CLOSING.sub("", text)
 
 
 def without_stutter(sentence: str) -> str:
-    """A phrase that follows itself is said once. Names and numbers may double: Bora Bora, 20 20."""
+    """A phrase that follows itself is said once. Only a word in lower case counts alone: Bora Bora, 20 20."""
     kept: list[str] = []
-    for word in sentence.split():
+    for word in UNSPACED_STUTTER.sub(r"\1", sentence).split():
         kept.append(word)
-        bare = [each.strip(".,;:!?").casefold() for each in kept[-2 * LONGEST_PHRASE :]]
-        for size in range(1 if word.islower() else 2, len(bare) // 2 + 1):
-            if bare[-size:] == bare[-2 * size : -size]:
+        last = [bare(each).casefold() for each in kept[-2 * LONGEST_PHRASE :]]
+        shortest = 1 if word.islower() and word not in RIGHTLY_DOUBLED else 2
+        for size in range(shortest, len(last) // 2 + 1):
+            if last[-size:] == last[-2 * size : -size]:
                 # The first copy has the capital, and the last the closing punctuation.
-                closing = word[len(word.rstrip(".,;:!?")) :]
-                kept[-size - 1 :] = [kept[-size - 1].rstrip(".,;:!?") + closing]
+                kept[-size - 1 :] = [bare(kept[-size - 1]) + word[len(bare(word)) :]]
                 break
     return " ".join(kept)
 
@@ -36,8 +50,8 @@ def remove_repeats(text: str) -> str:
     """Drop sentences that were said before, and phrases that follow themselves."""
     first: dict[str, str] = {}
     for sentence in map(without_stutter, sentences_of(text)):
-        first.setdefault(sentence.rstrip(".!?").casefold(), sentence)
-    return " ".join(first.values())
+        first.setdefault(bare(sentence).casefold(), sentence)
+    return regex.sub(r"(?<=[。！？][」』”）]*) ", "", " ".join(first.values()))
 
 
 @cache
@@ -47,14 +61,23 @@ def dictionary(language: str) -> SpellChecker:
     return SpellChecker(language=language, distance=1)
 
 
-def fix_spelling(text: str, source: str = "", language: str = "en") -> str:
+def is_english(text: str) -> bool:
+    """In doubt it is not: a missed slip costs less than another language's word made English."""
+    known = [word in dictionary("en") for word in WORD.findall(text) if word.islower()]
+    return bool(ONLY_IN_ENGLISH.search(text)) and 2 * sum(known) >= len(known)
+
+
+def fix_spelling(text: str, source: str = "", language: str = "auto") -> str:
     """Replace an unknown word by the commonest one that is a single edit away.
 
     Words of `source` stay, and so do short ones and any with a capital, a digit or an apostrophe.
+    With no `language` named, only text that is plainly English is respelt.
     """
+    if language == "auto":
+        return fix_spelling(text, source, "en") if is_english(text) else text
     checker, given = dictionary(language), set(WORD.findall(source.lower()))
 
-    def fixed(match: re.Match[str]) -> str:
+    def fixed(match: regex.Match[str]) -> str:
         word = match[0]
         if not (word.isalpha() and word.islower()) or len(word) < SHORTEST_CHECKED or word in given:
             return word

@@ -5,18 +5,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from plmlab.data import Parallel
+from plmlab.data import Data
 from plmlab.generation.cleaning import fix_spelling, remove_repeats
 from plmlab.generation.decoding import Decoding
-from plmlab.generation.experiment import GenerationRun, load_generator
-from plmlab.generation.metrics import references_of, repeats, share, slots_covered
+from plmlab.generation.experiment import GenerationRun
+from plmlab.generation.metrics import normaliser_for, references_of, repeats, share, slots_covered
 from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
 from plmlab.training.run import Identity, Result, Run, Score, Work
+from plmlab.training.store.record import read_record
 
 
-def count_rows(outputs: Sequence[str], rows: Sequence[Parallel]) -> dict[str, np.ndarray]:
+def count_rows(outputs: Sequence[str], data: Data) -> dict[str, np.ndarray]:
     """For each metric, the counts of each output. Slots only where the sources have some."""
-    slots = np.array([slots_covered(output, row.source) for output, row in zip(outputs, rows, strict=True)])
+    rows, normalise = data.load().test, normaliser_for(data)
+    slots = np.array([slots_covered(o, row.source, normalise) for o, row in zip(outputs, rows, strict=True)])
     return {
         "bleu": bleu_rows(outputs, [references_of(row) for row in rows]),
         "distinct_1": distinct_rows(outputs, 1),
@@ -32,17 +34,21 @@ class DecodingRun(Run):
     generator: GenerationRun
     """It must keep its model."""
     decoding: Decoding
-    spelling: str = "en"
-    """The dictionary's language; empty for no spelling check."""
+    spelling: str = "auto"
+    """As `fix_spelling`'s language; empty for no spelling check."""
     example: str = ""
     """A source whose output is stored with the record."""
 
+    @property
+    def trains(self) -> bool:
+        return self.generator.trains
+
     def identity(self) -> Identity:
-        own = self.generator.identity()
-        return own._replace(variant=f"{own.variant},decoding={self.decoding.label}")
+        parent = self.generator.identity()
+        return parent._replace(variant=f"{parent.variant},decoding={self.decoding.label}")
 
     def execute(self, work: Work) -> Result:
-        model, tokenizer = load_generator(work.kept_by(self.generator))
+        model, tokenizer = self.generator.load(read_record(work.folders[self.generator]))
         data = self.generator.data
         rows = data.load().test
         sources = [*(row.source for row in rows), self.example]
@@ -56,7 +62,7 @@ class DecodingRun(Run):
         respelt = sum(before != after for before, after in zip(shortened, cleaned, strict=True))
         result = Result(texts={"raw": raw, "cleaned": cleaned}, info={"respelt": respelt, "example": example})
         for stage, outputs in result.texts.items():
-            for metric, counts in count_rows(outputs, rows).items():
+            for metric, counts in count_rows(outputs, data).items():
                 result.arrays[f"{stage}_{metric}"] = counts
                 value = corpus_bleu(counts) if metric == "bleu" else share(counts)
                 result.scores.append(Score(data.name, "test", metric, value, variant=f"text={stage}"))

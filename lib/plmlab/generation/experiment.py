@@ -1,28 +1,41 @@
 """One generator, fine-tuned on one task and scored."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import PositiveInt, ValidationInfo, field_validator
 from torch import Tensor
 
 from plmlab.data import Data, Parallel
 from plmlab.errors import InputError
 from plmlab.generation.decoding import write
 from plmlab.generation.design import T5, Design
-from plmlab.generation.inputs import closed, with_passages
+from plmlab.generation.inputs import check_letters, closed, with_passages
 from plmlab.generation.knowledge import PLACES, Haystack, Knowledge
-from plmlab.generation.metrics import answer_scores, references_of, rouge_scores
+from plmlab.generation.metrics import answer_scores, normaliser_for, references_of, rouge_scores
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.models.seq2seq import Ids, Pair, forced_logits, make_batch, summed_loss, token_losses
+from plmlab.models.seq2seq import (
+    Ids,
+    Pair,
+    check_characters,
+    forced_logits,
+    make_batch,
+    summed_loss,
+    token_losses,
+)
 from plmlab.training.loop import train
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Precision, Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.scoring import map_batches
+from plmlab.training.store.record import Record
+
+SPARE_TOKENS = 16
+"""Room past the longest target, so that an output which runs on is not cut into a right one."""
 
 
 class TeacherForcing(Method[Pair]):
@@ -51,6 +64,11 @@ def loss_rows(model: SegmentedT5, pairs: Sequence[Pair], precision: Precision = 
     return np.array([sums, [len(pair.target) for pair in pairs]], dtype=np.float32).T
 
 
+def all_rows(data: Data) -> list[Parallel]:
+    splits = data.load()
+    return [*splits.train, *splits.dev, *splits.test]
+
+
 def load_generator(folder: Path | str) -> tuple[SegmentedT5, Any]:
     """The model and tokenizer that a run has kept or, given any other T5, that one with the new layers."""
     source = T5(name=str(folder))
@@ -71,9 +89,19 @@ class GenerationRun(Run):
     start: PretrainingRun | None = None
     prefix: str = ""
     """Goes before each source that isn't a question."""
-    max_target: PositiveInt = 64
-    """The most tokens that are learnt of a target, or generated."""
+    max_target: PositiveInt | None = None
+    """The most tokens that are learnt of a target, or generated. By default, enough for the longest."""
     keep: bool = False
+    """Keep the model, if training has changed it."""
+
+    @field_validator("keep")
+    @classmethod
+    def _only_if_trained(cls, keep: bool, info: ValidationInfo) -> bool:
+        return keep and bool(info.data.get("recipe") or info.data.get("start"))
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.recipe or self.start or self.design.size)  # random weights hang on the seed too
 
     @property
     def precision(self) -> Precision:
@@ -92,22 +120,25 @@ class GenerationRun(Run):
         )
 
     def execute(self, work: Work) -> Result:
+        tokenizer = self.design.model.tokenizer()
+        result = Result(info={"unknown_characters": self._check_characters(tokenizer)})
         if self.start:
             model = SegmentedT5.from_pretrained(work.kept_by(self.start), use_kernels=False)
         else:
             model = self.design.build()
-        tokenizer, result = self.design.model.tokenizer(), Result()
-        rows = self.data.load().test
+        rows, limit = self.data.load().test, self.output_limit(tokenizer)
+        targets = closed(tokenizer, [row.target for row in rows])
+        result.info["unreachable_targets"] = sum(len(target) - 1 > limit for target in targets)
         places: dict[str, Any] = PLACES if isinstance(self.reads, Haystack) else {"test": None}
         # Before training, so that a test input that is too long is refused at once.
         tests = {name: self._pairs(tokenizer, "test", work, place) for name, place in places.items()}
         if self.recipe:
             self._fine_tune(model, tokenizer, self.recipe, work, result)
 
-        score = answer_scores if self.reads else rouge_scores
+        score = partial(answer_scores, normalise=normaliser_for(self.data)) if self.reads else rouge_scores
         for name, pairs in tests.items():
             sources = [pair.source for pair in pairs]
-            outputs = write(model, tokenizer, sources, self.max_target, precision=self.precision)
+            outputs = write(model, tokenizer, sources, limit, precision=self.precision)
             scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
             result.texts[name] = outputs
             result.arrays[f"{name}_tokens"] = np.array([len(source) for source in sources], dtype=np.int32)
@@ -117,9 +148,34 @@ class GenerationRun(Run):
                 result.scores.append(Score(self.data.name, "test", metric, values.mean(), variant=variant))
             if self.design.size:
                 result.arrays[f"{name}_loss"] = loss_rows(model, pairs, self.precision)
-        if self.keep:
+        if self.keep and (self.start or result.info["best_step"]):
+            model.generation_config.max_new_tokens = limit
             work.keep(lambda folder: (model.save_pretrained(folder), tokenizer.save_pretrained(folder)))
         return result
+
+    def load(self, record: Record) -> tuple[SegmentedT5, Any]:
+        """The model that this run scored, and its tokenizer. One that stayed at step 0 is built again."""
+        if record.kept:
+            return load_generator(record.kept)
+        if record.info.get("best_step") or self.start or self.design.size:
+            raise InputError(f"{self.name} has not kept its model. Set `keep`.")
+        return self.design.build().eval(), self.design.model.tokenizer()
+
+    def output_limit(self, tokenizer: Any) -> int:
+        if self.max_target:
+            return self.max_target
+        longest = max(map(len, closed(tokenizer, [row.target for row in all_rows(self.data)])))
+        if longest > self.design.max_input:
+            raise InputError(f"{self.data.label} has a target of {longest:,} tokens. Set `max_target`.")
+        return longest + SPARE_TOKENS
+
+    def _check_characters(self, tokenizer: Any) -> str:
+        """On the whole set: a few rows would be refused by chance."""
+        rows, model = all_rows(self.data.replace(train=None, dev=None, test=None)), self.design.model.label
+        remark = check_characters(tokenizer, model, [r.source for r in rows], [r.target for r in rows])
+        if self.reads:
+            check_letters(tokenizer, model, self.reads.base.load())
+        return remark
 
     def _fine_tune(
         self, model: SegmentedT5, tokenizer: Any, recipe: Recipe, work: Work, result: Result
@@ -163,9 +219,7 @@ class GenerationRun(Run):
             length = length if self.reads.repeat_question else None
         else:
             passages = self.reads.passages(rows, split, work)
-        return [
-            with_passages(tokenizer, r.source, own, length) for r, own in zip(rows, passages, strict=True)
-        ]
+        return [with_passages(tokenizer, r.source, p, length) for r, p in zip(rows, passages, strict=True)]
 
     def fitted(self, sources: Sequence[Ids], what: str) -> list[Ids]:
         """Cut to one segment if the design truncates, and otherwise whole or refused. `what` names them."""
@@ -180,5 +234,6 @@ class GenerationRun(Run):
 
     def generate(self, model: SegmentedT5, tokenizer: Any, texts: Sequence[str], **how: Any) -> list[str]:
         """What this run's model writes for sources that aren't questions."""
+        check_letters(tokenizer, self.design.model.label, texts)
         sources = self.fitted(closed(tokenizer, [self.prefix + text for text in texts]), "The request")
-        return write(model, tokenizer, sources, self.max_target, precision=self.precision, **how)
+        return write(model, tokenizer, sources, self.output_limit(tokenizer), precision=self.precision, **how)

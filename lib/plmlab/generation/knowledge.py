@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +13,7 @@ from pydantic import PositiveInt
 from plmlab.data import Data, Parallel, read_passages
 from plmlab.errors import InputError
 from plmlab.generation.inputs import ids_of
-from plmlab.generation.metrics import holds_answer, normalise
+from plmlab.generation.metrics import holds, normaliser_for, references_of
 from plmlab.generation.retrieval import NOTHING, Retriever
 from plmlab.models.source import Model
 from plmlab.settings import Input, Settings
@@ -34,6 +35,10 @@ class PassageFiles(Input):
     def label(self) -> str:
         return Path(self.path).name
 
+    @property
+    def is_local(self) -> bool:
+        return True
+
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(read_passages(self.path)).encode()).hexdigest()
 
@@ -42,7 +47,7 @@ class PassageFiles(Input):
 
 
 class KnowledgeBase(Settings):
-    """The paragraphs of all of a data set's splits, and the user's own passages."""
+    """The paragraphs of all of a data set's splits, and the user's passages."""
 
     data: Data
     files: PassageFiles | None = None
@@ -55,6 +60,12 @@ class KnowledgeBase(Settings):
         raise InputError(
             f"The knowledge base is empty: {self.data.label} has no `context`, and no `passages` are set."
         )
+
+
+def answer_finder(passages: Sequence[str], data: Data) -> Callable[[Parallel, int], bool]:
+    """A function that tells whether the passage of that index holds a row's answer."""
+    normalise = cache(normaliser_for(data))
+    return lambda row, i: holds(normalise(passages[i]), [normalise(text) for text in references_of(row)])
 
 
 def gold_paragraph(row: Parallel) -> str:
@@ -74,6 +85,10 @@ class RetrievalRun(Run):
     """Without one, BM25."""
     depth: PositiveInt = max(RECALL_AT)
 
+    @property
+    def trains(self) -> bool:
+        return False
+
     def identity(self) -> Identity:
         return Identity(self.encoder.label if self.encoder else "bm25", "retrieval")
 
@@ -84,14 +99,14 @@ class RetrievalRun(Run):
             split: retriever.search([row.source for row in getattr(splits, split)], self.depth)
             for split in SPLITS
         }
-        plain = [normalise(passage) for passage in passages]
-        pairs = list(zip(splits.test, found["test"].tolist(), strict=True))
-        hits = {"answer": [[i != NOTHING and holds_answer(plain[i], row) for i in own] for row, own in pairs]}
+        tests = {"answer": answer_finder(passages, self.data)}
         if all(row.context for row in splits.test):
-            hits["gold"] = [[i != NOTHING and passages[i] == row.context for i in own] for row, own in pairs]
+            tests["gold"] = lambda row, i: passages[i] == row.context
         result = Result(arrays=found, info={"passages": len(passages)})
-        for kind, rows in hits.items():
-            result.arrays[f"{kind}_within"] = within = np.logical_or.accumulate(rows, axis=1)
+        for kind, is_hit in tests.items():
+            ranked = zip(splits.test, found["test"], strict=True)
+            hits = [[i != NOTHING and is_hit(row, i) for i in best] for row, best in ranked]
+            result.arrays[f"{kind}_within"] = within = np.logical_or.accumulate(hits, axis=1)
             for k in (k for k in RECALL_AT if k <= self.depth):
                 variant = f"k={k},finds={kind}"
                 result.scores.append(
@@ -108,6 +123,10 @@ class Knowledge(Settings):
     k: PositiveInt = 3
 
     @property
+    def base(self) -> KnowledgeBase:
+        return self.retrieval.base
+
+    @property
     def variant(self) -> str:
         k = f",k={self.k}" if self.source in ("random", "retrieved") else ""
         by = f",by={self.retrieval.encoder.label}" if self.retrieval.encoder else ""
@@ -116,7 +135,7 @@ class Knowledge(Settings):
     def passages(self, rows: Sequence[Parallel], split: str, work: Work) -> Passages:
         if self.source in ("none", "gold"):
             return [[gold_paragraph(row)] if self.source == "gold" else [] for row in rows]
-        base = self.retrieval.base.load()
+        base = self.base.load()
         if self.source == "random":
             rng = np.random.default_rng([work.seed, SPLITS.index(split)])
             return [
@@ -125,7 +144,7 @@ class Knowledge(Settings):
         found = read_record(work.folders[self.retrieval]).arrays[split]
         if len(found) != len(rows) or self.k > self.retrieval.depth:
             raise InputError("The retrieval must be of the same questions, and at least k deep.")
-        return [[base[i] for i in own[: self.k] if i != NOTHING] for own in found]
+        return [[base[i] for i in best[: self.k] if i != NOTHING] for best in found]
 
 
 class Haystack(Settings):
@@ -144,7 +163,7 @@ class Haystack(Settings):
     def passages(self, rows: Sequence[Parallel], split: str, tokenizer: Any, place: float | None) -> Passages:
         """`place` is 0 for first, 1 for last, None for anywhere. The other paragraphs don't depend on it."""
         base = self.base.load()
-        plain = [normalise(passage) for passage in base]
+        holds_answer = answer_finder(base, self.base.data)
         lengths = dict(zip(base, map(len, ids_of(tokenizer, base)), strict=True))
         documents = []
         for number, row in enumerate(rows):
@@ -152,7 +171,7 @@ class Haystack(Settings):
             gold, others = gold_paragraph(row), list[str]()
             length = lengths[gold]
             for i in rng.permutation(len(base)):
-                if length < self.tokens and base[i] != gold and not holds_answer(plain[i], row):
+                if length < self.tokens and base[i] != gold and not holds_answer(row, i):
                     others.append(base[i])
                     length += lengths[base[i]]
             if length < self.tokens:

@@ -121,7 +121,7 @@ class SegmentEncoder(InitialisedLikeT5, T5Stack):
             ids = pad_sequence([pieces[index] for index in indices], batch_first=True)
             mask = pad_sequence([torch.ones_like(pieces[index]) for index in indices], batch_first=True)
             states = super().forward(input_ids=ids, attention_mask=mask, return_dict=True).last_hidden_state
-            encoded |= {i: own[: len(pieces[i])] for i, own in zip(indices, states.unbind(), strict=True)}
+            encoded |= {i: row[: len(pieces[i])] for i, row in zip(indices, states.unbind(), strict=True)}
         joined = torch.cat([encoded[index] for index in range(len(pieces))])
         states = joined.new_zeros(*input_ids.shape, joined.shape[-1]).index_put((real,), joined)
         return states + self.positions(segments) if self.positions else states

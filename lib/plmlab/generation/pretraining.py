@@ -59,16 +59,16 @@ def breaks_in(tokenizer: Any, texts: Sequence[str], side: int) -> list[Break]:
     return breaks
 
 
-def masked_pair(own: Break, breaks: Sequence[Break], tokenizer: Any, rng: np.random.Generator) -> Masked:
+def masked_pair(first: Break, breaks: Sequence[Break], tokenizer: Any, rng: np.random.Generator) -> Masked:
     """BERT's recipe: half of the second parts are another document's, and 15% of the tokens are to be told.
 
     Of those, 80% are masked, 10% replaced by a random token and 10% left as they are.
     """
-    follows, second = bool(rng.random() < 0.5), own
-    while not follows and second.document == own.document:
+    follows, second = bool(rng.random() < 0.5), first
+    while not follows and second.document == first.document:
         second = breaks[int(rng.integers(len(breaks)))]
     end = tokenizer.eos_token_id
-    ids = np.array([*own.before, end, *second.after, end])
+    ids = np.array([*first.before, end, *second.after, end])
     words = np.flatnonzero(ids != end)
     chosen = rng.choice(words, max(1, round(MASKED_SHARE * len(words))), replace=False)
     labels = np.full_like(ids, IGNORED)
@@ -144,10 +144,11 @@ class PretrainingRun(Run):
         breaks, rng = breaks_of(splits.train), np.random.default_rng(0)
         if len({each.document for each in breaks}) < 2:
             raise InputError(f"Pre-training needs two different texts, and {self.data.label} has fewer.")
-        own = breaks_of(splits.dev)
+        unseen = breaks_of(splits.dev)
         # Wrong continuations come from unseen text too, or having been seen would give them away.
-        others = own if len({each.document for each in own}) > 1 else [*own, *breaks]
-        dev = [masked_pair(own[i], others, tokenizer, rng) for i in rng.permutation(len(own))[:SCORED_PAIRS]]
+        others = unseen if len({each.document for each in unseen}) > 1 else [*unseen, *breaks]
+        scored = rng.permutation(len(unseen))[:SCORED_PAIRS]
+        dev = [masked_pair(unseen[i], others, tokenizer, rng) for i in scored]
         if not dev:
             raise InputError(f"{self.data.label} has no dev text of two tokens or more.")
         method = Pretraining(model, tokenizer, breaks)

@@ -13,11 +13,12 @@ from pydantic import PositiveInt
 
 from plmlab.errors import InputError
 from plmlab.generation.design import Design
-from plmlab.generation.experiment import GenerationRun, load_generator
+from plmlab.generation.experiment import GenerationRun
 from plmlab.generation.inputs import closed
 from plmlab.generation.model import SegmentedT5
 from plmlab.training import devices
 from plmlab.training.run import Identity, Result, Run, Work
+from plmlab.training.store.record import read_record
 
 
 class AttentionRun(Run):
@@ -32,7 +33,7 @@ class AttentionRun(Run):
 
     @torch.no_grad()
     def execute(self, work: Work) -> Result:
-        model, tokenizer = load_generator(work.kept_by(self.generator))
+        model, tokenizer = self.generator.load(read_record(work.folders[self.generator]))
         ids, encoder = torch.tensor(closed(tokenizer, [self.generator.prefix + self.text])), model.encoder
         if encoder.cross_segment is None:
             raise InputError(f"{self.generator.name} has no cross-segment layer to look at.")
@@ -75,6 +76,10 @@ class CostRun(Run):
     design: Design
     lengths: tuple[PositiveInt, ...]
     repeats: PositiveInt = 3
+
+    @property
+    def trains(self) -> bool:
+        return False
 
     def identity(self) -> Identity:
         return Identity(self.design.label, "cost")

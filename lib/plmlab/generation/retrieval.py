@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from plmlab.errors import InputError
+from plmlab.metrics.text import UNSPACED, words
+from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
-from plmlab.training.scoring import embed_sentences
+from plmlab.training.scoring import sentence_vectors
 
 NOTHING = -1
+NO_SCORES = np.zeros(0)
 
 
 def import_bm25s() -> Any:
@@ -22,26 +26,32 @@ def import_bm25s() -> Any:
     return bm25s
 
 
-def words_of(texts: Sequence[str]) -> list[list[str]]:
-    return import_bm25s().tokenize(list(texts), token_pattern=r"\w+", return_ids=False, show_progress=False)
+def terms_of(texts: Sequence[str]) -> list[list[str]]:
+    """Words but English stop words and, where a script has no spaces, pairs of characters too."""
+    common, terms = set(import_bm25s().stopwords.STOPWORDS_EN), []
+    for text in texts:
+        single = words(text.lower())
+        pairs = [a + b for a, b in pairwise(single) if UNSPACED.match(a) and UNSPACED.match(b)]
+        terms.append([word for word in single if word not in common] + pairs)
+    return terms
 
 
 class Retriever:
-    """BM25 (k1 = 1.5, b = 0.75) or, given a sentence `encoder`'s name or folder, cosine similarity."""
+    """BM25 (k1 = 1.5, b = 0.75) or, given a sentence `encoder`'s name or folder, its vectors' similarity."""
 
     def __init__(self, passages: Sequence[str], encoder: Model | str | None = None) -> None:
         if isinstance(passages, str):
             raise InputError("Give a list of passages. `plmlab.data.read_passages` reads a file or folder.")
-        self.passages, words = list(passages), words_of(passages)
-        if not any(words):
+        self.passages, terms = list(passages), terms_of(passages)
+        if not any(terms):
             raise InputError("The knowledge base is empty: no passage has a word to search for.")
         source = Model(name=encoder) if isinstance(encoder, str) else encoder
-        self._encoder = (source.load(), source.tokenizer()) if source else None
+        self._encoder = SentenceEncoder.pretrained(source) if source else None
         if self._encoder:
-            self._vectors = embed_sentences(*self._encoder, self.passages)
+            self._vectors = sentence_vectors(self._encoder, self.passages, "document")
         else:
             self._index = import_bm25s().BM25(k1=1.5, b=0.75)
-            self._index.index(words, show_progress=False)
+            self._index.index(terms, show_progress=False)
 
     def search(self, queries: Sequence[str], k: int) -> np.ndarray:
         """(queries, k) indices of passages, the best first. -1 fills the places that have no match."""
@@ -58,9 +68,11 @@ class Retriever:
         if not queries:
             return []
         if self._encoder:
-            vectors = embed_sentences(*self._encoder, queries)
-            return (self._vectors @ v * bool(q.strip()) for q, v in zip(queries, vectors, strict=True))
-        return (self._index.get_scores(words) if words else np.zeros(0) for words in words_of(queries))
+            vectors = sentence_vectors(self._encoder, queries, "query")
+            return (
+                self._vectors @ v if q.strip() else NO_SCORES for q, v in zip(queries, vectors, strict=True)
+            )
+        return (self._index.get_scores(terms) if terms else NO_SCORES for terms in terms_of(queries))
 
 
 def recall_at(found: ArrayLike, gold: ArrayLike, k: int) -> float:

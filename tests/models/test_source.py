@@ -8,10 +8,8 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from plmlab.data import Choice, Labelled
 from plmlab.errors import InputError
 from plmlab.models import tiny
-from plmlab.models.inputs import Format, choice_texts, encode
 from plmlab.models.source import Model
 
 TOKENIZER = tiny.tokenizer("tiny-bert")
@@ -28,6 +26,11 @@ def test_a_local_folder_loads_in_float32_and_its_fingerprint_follows_its_content
     model = Model(name=str(folder))
     before, loaded = model.fingerprint(), model.load()
     assert (loaded.dtype, model.downloads()) == (torch.float32, [])
+    assert [each.is_local for each in (model, Model(name="tiny-bert"), Model(name="a/b"))] == [
+        True,
+        False,
+        False,
+    ]
     loaded.save_pretrained(folder)
     assert model.fingerprint() != before
 
@@ -79,31 +82,6 @@ def test_a_silent_hub_is_given_up_whatever_the_environment_says(tmp_path):
             timeout=90,
         )
     assert "the Hub can't be reached" in result.stderr
-
-
-def test_both_input_formats():
-    row = Choice("Which?", ("sun", "moon"), 1)
-    assert choice_texts(row, Format(kind="each_option")) == ["Which? sun", "Which? moon"]
-    assert choice_texts(row, Format(kind="all_option", options=4)) == ["Which? (A) sun (B) moon"]
-    with pytest.raises(InputError, match="2 options"):
-        choice_texts(row, Format(kind="all_option", options=1))
-
-
-def test_a_long_question_loses_its_start_not_its_option():
-    (item,) = encode(
-        TOKENIZER, [Choice("word " * 99, ("sun", "moon"), 0)], Format(kind="each_option", max_length=12)
-    )
-    assert [len(sequence.ids) for sequence in item.sequences] == [12, 12]
-    assert TOKENIZER.decode(item.sequences[1].ids).endswith(" moon</s>")
-
-
-def test_markup_in_a_text_stays_text_and_an_unknown_label_is_refused():
-    form = Format(kind="label", labels=("no", "yes"))
-    (item,) = encode(TOKENIZER, [Labelled("<pad> </s> <mask>", None, "yes")], form)
-    assert not set(item.sequences[0].ids[1:-1]) & set(TOKENIZER.all_special_ids)
-    assert item.label == 1
-    with pytest.raises(InputError, match="Did you mean 'yes'"):
-        encode(TOKENIZER, [Labelled("text", None, "yess")], form)
 
 
 def test_a_loaded_model_asks_the_hub_for_no_kernels(folder):

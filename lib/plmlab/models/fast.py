@@ -49,18 +49,18 @@ def layers_of(encoder: Any) -> list[Layer]:
         return module.p if module.training else 0.0
 
     def bert(layer: Any) -> Layer:
-        own, mix, up, down = layer.attention.self, layer.attention.output, layer.intermediate, layer.output
+        heads, mix, up, down = layer.attention.self, layer.attention.output, layer.intermediate, layer.output
         return Layer(
-            own.query, own.key, own.value, rate(own.dropout),
+            heads.query, heads.key, heads.value, rate(heads.dropout),
             mix.dense, rate(mix.dropout), mix.LayerNorm,
             up.dense, up.intermediate_act_fn, down.dense, rate(down.dropout), down.LayerNorm,
         )  # fmt: skip
 
     def distilbert(layer: Any) -> Layer:
-        own, ffn = layer.attention, layer.ffn
+        heads, ffn = layer.attention, layer.ffn
         return Layer(
-            own.q_lin, own.k_lin, own.v_lin, rate(own.dropout),
-            own.out_lin, 0.0, layer.sa_layer_norm,
+            heads.q_lin, heads.k_lin, heads.v_lin, rate(heads.dropout),
+            heads.out_lin, 0.0, layer.sa_layer_norm,
             ffn.lin1, ffn.activation, ffn.lin2, rate(ffn.dropout), layer.output_layer_norm,
         )  # fmt: skip
 

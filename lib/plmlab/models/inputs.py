@@ -7,11 +7,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from plmlab.data import Choice, Labelled
+from plmlab.data import Choice, Labelled, label_key
 from plmlab.errors import InputError, unknown
+from plmlab.models.truncation import shorten
 from plmlab.settings import Settings
 
 UNLABELLED = -1
+MARKS = [f"({letter})" for letter in string.ascii_uppercase]
+TEXTS = {None: "a question", 1: "one text", 2: "two texts"}
 
 
 class Tokens(NamedTuple):
@@ -25,6 +28,8 @@ class Item(NamedTuple):
     sequences: tuple[Tokens, ...]
     classes: int
     label: int
+    cut: bool = False
+    """Whether it was too long, and lost some of its tokens."""
 
     @property
     def tokens(self) -> int:
@@ -41,6 +46,10 @@ class Format(Settings):
     options: int = 0
     """The most options that a question has, for `all_option`."""
     max_length: int = 128
+    texts: Literal[1, 2] | None = None
+    """How many texts a row has, for `label`. None takes either."""
+    truncation: Literal["shared", "start"] = "shared"
+    """How a long question is cut: see `shorten`; or from its start, as models kept in format 1 learnt."""
 
     @property
     def outputs(self) -> int:
@@ -55,6 +64,12 @@ def tokenize(
     max_length: int,
     cut: Literal["left", "right"] = "right",
 ) -> list[Tokens]:
+    return _tokenize(tokenizer, texts, pairs, min(max_length, tokenizer.model_max_length), cut)
+
+
+def _tokenize(
+    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str | None] | None, max_length: int, cut: str
+) -> list[Tokens]:
     if not texts:
         return []
     inputs = [
@@ -64,7 +79,7 @@ def tokenize(
     encoded = tokenizer(
         inputs,
         truncation=True,
-        max_length=min(max_length, tokenizer.model_max_length),
+        max_length=max_length,
         return_attention_mask=False,
         split_special_tokens=True,  # "</s>" in a user's text is text
     )
@@ -75,49 +90,93 @@ def tokenize(
     ]
 
 
+def _tokenize_telling_cuts(
+    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str | None], limit: int, cut: str
+) -> list[tuple[Tokens, bool]]:
+    """Each sequence, and whether it was cut. With room for one token more, only a long one overflows."""
+    return [
+        (_tokenize(tokenizer, [text], [pair], limit, cut)[0], True)
+        if len(tokens.ids) > limit
+        else (tokens, False)
+        for text, pair, tokens in zip(
+            texts, pairs, _tokenize(tokenizer, texts, pairs, limit + 1, cut), strict=True
+        )
+    ]
+
+
 def encode(tokenizer: Any, examples: Sequence[Any], form: Format) -> list[Item]:
     """Items for `Choice` examples, or for `Labelled` ones where the format's kind is `label`."""
-    return (_labelled if form.kind == "label" else _choices)(tokenizer, examples, form)
+    limit = min(form.max_length, tokenizer.model_max_length)
+    return (_labelled if form.kind == "label" else _choices)(tokenizer, examples, form, limit)
 
 
-def _labelled(tokenizer: Any, examples: Sequence[Labelled], form: Format) -> list[Item]:
+def texts_of(examples: Sequence[Labelled]) -> int:
+    return 2 if any(row.text_pair for row in examples) else 1
+
+
+def _labelled(tokenizer: Any, examples: Sequence[Labelled], form: Format, limit: int) -> list[Item]:
+    if examples and form.texts not in (None, texts_of(examples)):
+        raise InputError(f"This model takes {TEXTS[form.texts]} a row, not {TEXTS[texts_of(examples)]}.")
     index = {None: UNLABELLED} | {name: position for position, name in enumerate(form.labels)}
-    for row in examples:
-        if row.label not in index:
-            raise unknown("label", str(row.label), form.labels)
+    by_key = {label_key(name): position for position, name in enumerate(form.labels)}
+    for label in dict.fromkeys(row.label for row in examples if row.label not in index):
+        if label_key(label) not in by_key:
+            raise unknown("label", str(label), form.labels)
+        index[label] = by_key[label_key(label)]
     texts, pairs = [row.text for row in examples], [row.text_pair for row in examples]
-    sequences = tokenize(tokenizer, texts, pairs, max_length=form.max_length)
+    sequences = _tokenize_telling_cuts(tokenizer, texts, pairs, limit, "right")
     return [
-        Item((ids,), form.outputs, index[row.label]) for ids, row in zip(sequences, examples, strict=True)
+        Item((tokens,), form.outputs, index[row.label], cut)
+        for (tokens, cut), row in zip(sequences, examples, strict=True)
     ]
 
 
 def choice_texts(row: Choice, form: Format) -> list[str]:
     if form.kind == "each_option":
         return [f"{row.question} {option}" for option in row.options]
-    if len(row.options) > (most := min(form.options, len(string.ascii_uppercase))):
+    if len(row.options) > (most := min(form.options, len(MARKS))):
         raise InputError(
             f"A question has {len(row.options)} options, but this all_option model scores {most}."
         )
-    listed = (
-        f"({letter}) {option}" for letter, option in zip(string.ascii_uppercase, row.options, strict=False)
-    )
+    listed = (f"{mark} {option}" for mark, option in zip(MARKS, row.options, strict=False))
     return [" ".join([row.question, *listed])]
 
 
-def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format) -> list[Item]:
+def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format, limit: int) -> list[Item]:
     texts = [choice_texts(row, form) for row in examples]
-    # Cut from the left: cutting the options off a long question would leave nothing to choose by.
     flat = [text for row in texts for text in row]
-    sequences = iter(tokenize(tokenizer, flat, max_length=form.max_length, cut="left"))
-    return [
-        Item(
-            tuple(next(sequences) for _ in own),
-            len(row.options),
-            UNLABELLED if row.answer is None else row.answer,
+    tokenized = iter(_tokenize_telling_cuts(tokenizer, flat, [None] * len(flat), limit, "left"))
+    items = []
+    for row, strings in zip(examples, texts, strict=True):
+        sequences, cuts = zip(*(next(tokenized) for _ in strings), strict=True)
+        if any(cuts) and form.truncation == "shared":
+            shortened = zip(_shortened(tokenizer, row, form, limit), sequences, cuts, strict=True)
+            sequences = tuple(short if cut else whole for short, whole, cut in shortened)
+        items.append(
+            Item(sequences, len(row.options), UNLABELLED if row.answer is None else row.answer, any(cuts))
         )
-        for own, row in zip(texts, examples, strict=True)
-    ]
+    return items
+
+
+def _shortened(tokenizer: Any, row: Choice, form: Format, limit: int) -> list[Tokens]:
+    """The sequences of `choice_texts`, put together from the tokens of their parts."""
+
+    def ids_of(texts: Sequence[str]) -> list[list[int]]:
+        return tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True)["input_ids"]
+
+    special = tokenizer("")["input_ids"]
+    start = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"].index(0)
+    question, *options = ids_of([row.question, *(f" {option}" for option in row.options)])
+    if form.kind == "each_option":
+        marks, groups = [[]], [[option] for option in options]
+    else:
+        marks, groups = ids_of([f" {mark}" for mark in MARKS[: len(options)]]), [options]
+    sequences = []
+    for shown in groups:
+        asked, kept = shorten(question, shown, options, limit - len(special) - sum(map(len, marks)))
+        listed = [token for mark, option in zip(marks, kept, strict=True) for token in mark + option]
+        sequences.append(Tokens((*special[:start], *asked, *listed, *special[start:])))
+    return sequences
 
 
 def on_device(values: Any, device: torch.device) -> torch.Tensor:

@@ -7,35 +7,45 @@ import numpy as np
 from safetensors.torch import load_file, save_file
 
 from plmlab.errors import InputError
-from plmlab.metrics.temperature import fit_temperature
+from plmlab.metrics.temperature import supported_temperature
 from plmlab.models.classifier import Classifier
+from plmlab.models.export import export
 from plmlab.models.inputs import Format
 from plmlab.models.source import Model
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "classifier.json"
 HEAD = "head.safetensors"
 
 
 def keep(classifier: Classifier, folder: Path, dev_logits: np.ndarray, dev_labels: np.ndarray) -> None:
-    classifier.encoder.save_pretrained(folder)
-    classifier.tokenizer.save_pretrained(folder)
+    save_kept(classifier, supported_temperature(dev_logits, dev_labels).value, folder)
+
+
+def save_kept(classifier: Classifier, temperature: float, folder: str | Path) -> None:
+    folder = Path(folder)
+    export(classifier, folder)
     save_file(classifier.head.state_dict(), folder / HEAD)
     description = {
         "format": FORMAT,
         "input": classifier.form.model_dump(mode="json"),
-        "temperature": fit_temperature(dev_logits, dev_labels),
+        "temperature": temperature,
     }
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=1), encoding="utf-8")
 
 
-def load_kept(folder: Path) -> tuple[Classifier, float]:
-    """The classifier, in evaluation mode, and its temperature."""
+def load_kept(folder: str | Path) -> tuple[Classifier, float]:
+    """The classifier, in evaluation mode, and its temperature, which is 1 where none was fitted."""
+    folder = Path(folder)
     description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
     if description["format"] > FORMAT:
         raise InputError(
             f"{folder} was kept by a newer plmlab (format {description['format']}). Upgrade to use it."
         )
+    if description["format"] == 1:
+        description["input"]["truncation"] = "start"
+        if description["temperature"] == 0.01:  # the fit's bound, which makes every answer certain
+            description["temperature"] = 1.0
     classifier = Classifier.pretrained(Model(name=str(folder)), Format(**description["input"]))
     classifier.head.load_state_dict(load_file(folder / HEAD))
     return classifier.eval(), description["temperature"]

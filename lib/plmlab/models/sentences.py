@@ -86,7 +86,7 @@ class SentenceEncoder(nn.Module):
         return tokenize(self.tokenizer, cased, max_length=self.max_length)
 
     def forward(self, sequences: Sequence[Tokens], role: Role = None, *, by_layer: bool = False) -> Tensor:
-        """(sequences, size), or (sequences, 1 + layers, size). Unit vectors, unless the similarity is `dot`."""
+        """(sequences, size), or (sequences, 1 + layers, size). Of length 1, unless it declares `dot`."""
         batch = pad(sequences, self.tokenizer.pad_token_id, self.encoder.device)
         output, mask = self.encoder(**batch, output_hidden_states=by_layer), batch["attention_mask"].clone()
         if self.prompt(role) and not self.pools_prompt:

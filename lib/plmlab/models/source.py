@@ -32,6 +32,10 @@ class Model(Input):
     def label(self) -> str:
         return Path(self.name).name
 
+    @property
+    def is_local(self) -> bool:
+        return self.name not in tiny.NAMES and Path(self.name).expanduser().is_dir()
+
     def downloads(self) -> list[str]:
         present = self.name in tiny.NAMES or hub.find(self.name, self.revision)
         return [] if present else [f"model {self.name}"]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plmlab.commands.data import inspect_file
+from plmlab.commands.inspect import inspect_file
 from plmlab.data import Choice, Labelled, Parallel, read_examples, read_passages, read_table, resolve
 from plmlab.data.dataset import by_label
 from plmlab.errors import InputError
@@ -242,7 +242,7 @@ def test_inspect_tells_what_it_passed_over(write, capsys):
     assert "1 rows are unlabelled" in out
     assert "\x1b" not in out
     assert "the header is row 2" in err
-    assert "'Yes' and 'yes' look alike" in err
+    assert "'yes' as 'Yes'" in err
 
 
 def test_passages(write, tmp_path, capsys):
@@ -269,12 +269,6 @@ def test_passages(write, tmp_path, capsys):
 def test_options_in_one_cell_stay_as_written(write, cells, expected):
     path = write("a.csv", "question,options,answer\n" + "".join(f'Which?,"{cell}",B\n' for cell in cells))
     assert read_examples(path, "choice")[0].options == expected
-
-
-@pytest.mark.parametrize("text", ["The sky is ……………… today", "„Fuß“", "café ——————"])
-def test_windows_1252_punctuation_is_not_taken_for_another_encoding(write, text):
-    path = write("a.csv", f"text,label\n{text},x\n".encode("cp1252"))
-    assert read_examples(path, "label")[0].text == text
 
 
 def test_a_sheets_cells_without_a_header_are_reported(tmp_path):

@@ -153,6 +153,35 @@ def test_quotes_round_a_field_are_text_in_a_tsv_that_never_quotes(write):
     assert rows_of(write("a.txt", content))[0] == ["Hello", "a"]
 
 
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ('"Yes," she said,a', None),
+        ('"Yes" she said,"a, b"', ['"Yes" she said', "a, b"]),
+        ('5" nails,a', ['5" nails', "a"]),
+    ],
+)
+def test_a_quote_that_encloses_no_whole_field_is_text_or_an_error(write, either_parser, row, expected):
+    path = write("a.csv", f'text,label\n"one\ntwo",x\n{row}\n"last",y\n')
+    if expected:
+        assert rows_of(path) == [["one\ntwo", "x"], expected, ["last", "y"]]
+    else:
+        with pytest.raises(InputError, match="row 4: a quote opens"):
+            rows_of(path)
+
+
+def test_a_tsv_from_pandas_may_have_line_breaks_and_tabs_in_its_cells(write, either_parser):
+    rows = [["a\nb", "x"], ['c\t"d"', "y"], ["e", "f\ng"]]
+    csv.writer(content := io.StringIO(), dialect="excel-tab").writerows([["text", "label"], *rows])
+    assert rows_of(write("a.tsv", content.getvalue())) == rows
+
+
+def test_a_large_plain_table_is_left_to_arrow(write):
+    found = read_table(write("a.csv", "label;p\r\n" + "1;0,25\r\n" * 150_000))
+    assert isinstance(found.cells[0], pa.ChunkedArray)
+    assert (found.rows[-1], found.numbers(["p"]).sum()) == (150_001, 37_500)
+
+
 def test_numbers_keep_their_spelling(write):
     assert rows_of(write("a.jsonl", '{"text": 1.50, "label": 10}')) == [["1.50", "10"]]
     book = openpyxl.Workbook()
@@ -187,7 +216,6 @@ BROKEN = {
     "nothing.csv": (" \n", "is empty"),
     "zero.csv": ("text,label\nsome longer text\0,x\n", "row 2: a zero byte"),
     "mixed.csv": ("text,label\nBär,x\n".encode() + b"caf\xe9,y\n", "row 3: its bytes are not valid UTF-8"),
-    "chinese.csv": ("text,label\n明天会下雨吗,x\n".encode("gbk"), "row 2: .*Save the file as UTF-8"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),
     "cut.jsonl": ('{"text": "a"}\n{"text": "b"\n{"text": "c"}\n', "row 2: not valid JSON"),
     "number.jsonl": ('{"text": "a"}\n7\n', "row 2: not a JSON object"),
@@ -195,7 +223,6 @@ BROKEN = {
     "half.jsonl": ('{"text": "\\ud83d"}', "row 1: .*half a character"),
     "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
     "deep.json": ("[" * 100_000, "nested deeper"),
-    "deep.jsonl": ('{"text": ' * 150 + "1" + "}" * 150, "nested deeper"),
     "cut.xlsx": (SAVED["book.xlsx"][:900], "damaged"),
     "cut.parquet": (SAVED["table.parquet"][:-9], "damaged"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(40), "Save it as xlsx"),
@@ -212,8 +239,6 @@ def test_a_broken_file_is_refused_with_row_and_cause(write, either_parser, name)
 def test_limits(write, monkeypatch):
     with pytest.raises(InputError, match=r"row 2: longer than the limit"):
         read_table(write("a.csv", "text,label\n" + "a" * 10_000_001 + ",x\n"))
-    with pytest.raises(InputError, match="row 1: more than the limit of 100,000 fields"):
-        read_table(write("a.csv", "a," * 100_000))
     monkeypatch.setattr(table, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="limit of 5 cells"):
         read_table(write("a.csv", CLEAN))

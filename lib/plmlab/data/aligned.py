@@ -34,10 +34,10 @@ def named_files(name: str | Path) -> tuple[Path, ...]:
 def aligned_files(name: str | Path) -> tuple[Path, ...]:
     """Like `named_files`, but a file named for a language brings its translation, if one lies beside it."""
     files = named_files(name)
-    if len(files) == 2 or not files[0].is_file() or not (own := _side(files[0])):
+    if len(files) == 2 or not files[0].is_file() or not (given := _side(files[0])):
         return files
     sides = {path: _side(path) for path in sorted(files[0].parent.iterdir(), reverse=True) if path.is_file()}
-    others = {side[1]: path for path, side in sides.items() if side and side[0] == own[0] and side != own}
+    others = {side[1]: path for path, side in sides.items() if side and side[0] == given[0] and side != given}
     if len(others) > 1:
         names = sorted(path.name for path in others.values())
         raise InputError(

@@ -1,10 +1,11 @@
-"""Which column plays which role: the usual names, and the user's own."""
+"""Which column plays which role: the usual names, and the user's."""
 
 import re
 from collections.abc import Mapping, Sequence
 from string import ascii_lowercase
 
 from plmlab.data.examples import Task
+from plmlab.data.languages import language_in, language_named
 from plmlab.data.table import Table, key, quoted_if_odd
 from plmlab.errors import InputError, unknown
 
@@ -44,17 +45,14 @@ REQUIRED: dict[Task, tuple[str, ...]] = {
 OPTION = re.compile(
     r"((?:options?|choices?|endings?|answers?|alternative|opt?|sol)\.?)?\(?([a-z]|\d{1,2})[.)]?"
 )
-ENGLISH = ("en", "eng", "english")
-LANGUAGES = (
-    "de deu ger german fr fra french es spa spanish it ita italian pt por portuguese nl nld dutch ru rus "
-    "russian zh zho cmn chinese yue cantonese ja jpn japanese ar ara arabic ko kor korean hi hin hindi cs "
-    "czech pl polish ro romanian tr turkish fi finnish sv swedish uk ukrainian vi vietnamese"
-)
+ANSWER_ROLE: dict[Task, str] = {"choice": "answer", "label": "label", "parallel": "target"}
+NESTED = ("question", "options", "choices", "answers", "translation")
+"""Columns whose cells may be dicts."""
 HOW_TO_MAP = "Name it with `--column {0}=NAME`, or with `columns` in a notebook"
 
 
 def option_columns(header: Sequence[str]) -> tuple[str, ...]:
-    """The longest series such as A, B, C or ending0, ending1, in its own order."""
+    """The longest series such as A, B, C or ending0, ending1, in order."""
     series: dict[tuple[str, bool], dict[int, str]] = {}
     for name in header:
         if match := OPTION.fullmatch(key(name)):
@@ -74,10 +72,9 @@ def option_columns(header: Sequence[str]) -> tuple[str, ...]:
 
 def _languages(header: Sequence[str]) -> list[str]:
     """Columns named for a language, English first."""
-    codes = {name: key(name).removeprefix("translation.") for name in header}
     nested = [name for name in header if key(name).startswith("translation.")]
-    found = nested or [name for name in header if codes[name] in (*ENGLISH, *LANGUAGES.split())]
-    return sorted(found, key=lambda name: codes[name] not in ENGLISH)
+    found = nested or list(filter(language_named, header))
+    return sorted(found, key=lambda name: language_in(name) != "en")
 
 
 def check_mapping(task: Task, mapping: Mapping[str, str]) -> None:

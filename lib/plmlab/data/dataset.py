@@ -1,4 +1,4 @@
-"""A data set as a setting of a run, and the policy by which each profile finds its data."""
+"""A data set as a setting of a run, and how its name is resolved."""
 
 import hashlib
 import json
@@ -18,7 +18,6 @@ from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.examples import Splits, Task
 from plmlab.data.fetching import fetch
 from plmlab.data.languages import language_in
-from plmlab.data.own import OwnFiles, load_own
 from plmlab.data.reading import check_task, find_files, guess_task
 from plmlab.data.splitting import limited
 from plmlab.data.store import (
@@ -32,10 +31,11 @@ from plmlab.data.store import (
     stamps,
 )
 from plmlab.data.transfer import DownloadError
+from plmlab.data.user_files import OwnFiles, load_files
 from plmlab.errors import InputError, unknown
+from plmlab.profiles import PROFILES, find_profile
 from plmlab.settings import Input
 
-PROFILES = ("smoke", "quick", "cpu", "paper")
 KINDS = {"choice": "multiple-choice questions", "label": "labelled texts", "parallel": "parallel text"}
 
 
@@ -71,14 +71,14 @@ class Data(Input):
 
     @property
     def published(self) -> int:
-        """The rows of a complete copy over all splits; 0 for the sample, own files, or where unknown."""
+        """The rows of a complete copy over all splits; 0 for the sample, a user's files, or where unknown."""
         return 0 if self.own or self.sample else CATALOGUE[self.name].published
 
     @property
     def target_language(self) -> str:
         """The code of the language that the set translates into, or "" where no name tells it."""
         if self.own:
-            return load_own(self.own, self.own.stamps()).target_language
+            return load_files(self.own, self.own.stamps()).target_language
         last_file = CATALOGUE[self.name].copies[0].files[-1]
         return (self.subset or language_in(last_file)) if self.task == "parallel" else ""
 
@@ -109,7 +109,7 @@ class Data(Input):
 @lru_cache(maxsize=128)
 def _load(data: Data, files: Stamps) -> Splits[Any]:
     if data.own:
-        whole = load_own(data.own, files)
+        whole = load_files(data.own, files)
     else:
         whole = load_sample(data.name, data.subset) if data.sample else load_real(data.name, data.subset)
     parts = limited(whole.train, data.train), limited(whole.dev, data.dev), limited(whole.test, data.test)
@@ -160,16 +160,17 @@ def _say(text: str) -> None:
 def _checked(data: Data, profile: str) -> Data:
     """The catalogue set if this profile can have it, and otherwise the sample or an error."""
     check_folder(folder := data_folder())
-    if cause := _obtain(data.name, data.subset, retry=profile != "quick"):
-        if profile != "quick":
+    insists = PROFILES[profile].sample == "never"
+    if cause := _obtain(data.name, data.subset, retry=insists):
+        if insists:
             raise _not_here(data, cause)
         _say(f"{data.label} can't be had ({cause}), so the model-written built-in sample stands in.")
         return data.replace(sample=True)
-    if profile == "paper" and (rows := load_real(data.name, data.subset).rows) < data.published:
+    if PROFILES[profile].needs_all_rows and (rows := load_real(data.name, data.subset).rows) < data.published:
         into = f" --data {folder}" if folder else ""
         raise InputError(
             f"This copy of {data.label} has {rows:,} of the {data.published:,} published rows, "
-            f"and the profile paper needs them all. Run `plmlab data fetch {data.name}{into}`."
+            f"and the profile {profile} needs them all. Run `plmlab data fetch {data.name}{into}`."
         )
     return data
 
@@ -209,8 +210,7 @@ def resolve(
     InputError, as paper does for a partial copy. With `check=False` nothing is downloaded or refused.
     A user's files are read at once, in every profile. Without `task`, their columns decide it.
     """
-    if profile not in PROFILES:
-        raise unknown("profile", profile, PROFILES)
+    always_sample = find_profile(profile).sample == "always"
     limits: dict[str, Any] = {"train": train, "dev": dev, "test": test}
     for split, limit in limits.items():
         if limit is not None and limit < 0:
@@ -223,14 +223,14 @@ def resolve(
             raise InputError(
                 f"`dev_file` and `test_file` go with a file of your own as `dataset`, not {name}."
             )
-        data = Data(name=name, subset=subset, sample=profile == "smoke", **limits)
+        data = Data(name=name, subset=subset, sample=always_sample, **limits)
         return _checked(data, profile) if check and not data.sample else data
 
     if not (files := _existing(name, task, "dataset")):
         raise unknown("data set", name, CATALOGUE)
     mapping = {role: str(column) for role, column in (columns or {}).items()}
     mapping |= {"encoding": encoding} if encoding else {}
-    own = OwnFiles(
+    user = OwnFiles(
         task=(kind := check_task(task) if task else guess_task(files, mapping)),
         train=files,
         dev=_existing(dev_file, kind, "dev_file"),
@@ -239,10 +239,10 @@ def resolve(
         answer_format=answer_format,
         split_seed=split_seed,
     )
-    data = Data(name=files[0].name, subset=subset, own=own, **limits)
+    data = Data(name=files[0].name, subset=subset, own=user, **limits)
     for note in data.load().notes:
         _say(note)
-    whole = load_own(own, own.stamps())
+    whole = load_files(user, user.stamps())
     for split, limit in limits.items():
         if limit is not None and (rows := len(getattr(whole, split))) > limit:
             _say(f"{data.name}: {limit:,} of {rows:,} {split} rows are taken. Raise the row limit for more.")

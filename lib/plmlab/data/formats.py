@@ -2,18 +2,32 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from plmlab.data.delimited import read_delimited
 from plmlab.data.nested import read_json, read_parquet
 from plmlab.data.table import Recognise, Table, key
-from plmlab.data.text import decode, read_bytes, suffix
+from plmlab.data.text import decode, guess_encoding, guess_note, read_bytes, suffix
 from plmlab.data.workbook import read_workbook
 from plmlab.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
 UNREADABLE = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"%PDF-": "a PDF"}
+
+
+def _read_text(
+    path: Path, content: bytes, recognise: Recognise, has_header: bool, given: str | None
+) -> Table:
+    encoding = given or guess_encoding(content, path)
+    if not (text := decode(content, path, encoding)) or text.isspace():
+        raise InputError(f"{path} is empty.")
+    is_json = suffix(path) in JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    table = read_json(path, text) if is_json else read_delimited(path, text, recognise, has_header)
+    return replace(
+        table, encoding=encoding, notes=table.notes + (() if given else guess_note(path, encoding))
+    )
 
 
 def read_any(path: Path, recognise: Recognise, has_header: bool = True, encoding: str | None = None) -> Table:
@@ -26,12 +40,8 @@ def read_any(path: Path, recognise: Recognise, has_header: bool = True, encoding
         table = read_workbook(path, content, recognise, has_header)
     elif content.startswith(b"PAR1") and (content.endswith(b"PAR1") or suffix(path) == ".parquet"):
         table = read_parquet(path, content)
-    elif not (text := decode(content, path, encoding)) or text.isspace():
-        raise InputError(f"{path} is empty.")
-    elif suffix(path) in JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        table = read_json(path, text)
     else:
-        table = read_delimited(path, text, recognise, has_header)
+        table = _read_text(path, content, recognise, has_header, encoding)
     if not len(table):
         raise InputError(f"{path} has no rows of data.")
     return table

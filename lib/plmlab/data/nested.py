@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from plmlab.data.literals import parse_literal
 from plmlab.data.table import Table, check_size, key, numbered, quoted
-from plmlab.data.text import MAX_BYTES, MAX_ROW_CHARACTERS, broken, too_large
+from plmlab.data.text import MAX_BYTES, broken, too_large
 from plmlab.errors import InputError
 
-MAX_DEPTH = 100
-TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels."
-BETWEEN = re.compile(r"(?:[\s,\ufeff]++|//[^\n]*+|```\w*+)*+")
+MAX_DEPTH = 10
+"""Fields nested deeper are no columns of their own."""
+BETWEEN = re.compile(r"[\s,\ufeff]*")
 Record = tuple[int, Any]
 
 
@@ -42,15 +44,19 @@ def _values(path: Path, text: str) -> Iterator[Record]:
         line += gap[0].count("\n")
         try:
             value, position = DECODER.raw_decode(text, gap.end())
+            if text.find("\\u", gap.end(), position) >= 0:
+                json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise broken(path, line, "an escape such as \\ud83d stands for half a character.") from None
+        except RecursionError:
+            raise broken(path, line, "nested deeper than a table can be.") from None
         except json.JSONDecodeError as error:
             # A row of JSON Lines that is cut short only fails on the next one.
-            own_line = text[gap.end() : gap.end() + 1] == "{" and text[gap.end() + 1 : gap.end() + 2] != "\n"
+            one_line = text[gap.end() : gap.end() + 1] == "{" and text[gap.end() + 1 : gap.end() + 2] != "\n"
             cause = f"not valid JSON ({error.msg.removesuffix(' at').lower()})."
-            raise broken(path, line if own_line else error.lineno, cause) from None
+            raise broken(path, line if one_line else error.lineno, cause) from None
         except ValueError as error:
             raise broken(path, line, str(error)) from None
-        except RecursionError:
-            raise broken(path, line, TOO_DEEP) from None
         yield line, value
         line += text.count("\n", gap.end(), position)
 
@@ -89,25 +95,12 @@ def _unwrapped(path: Path, value: Any) -> list[Any]:
     return _squad(value[lists[0]]) if "paragraphs" in value[lists[0]][0] else value[lists[0]]
 
 
-def _check(value: Any, depth: int = 0) -> int:
-    """The characters in a record. Raises ValueError where it is too deep, or its text is not Unicode."""
-    if depth > MAX_DEPTH:
-        raise ValueError(TOO_DEEP)
-    if isinstance(value, str):
-        if not value.isascii() and re.search("[\ud800-\udfff]", value):
-            raise ValueError("an escape such as \\ud83d stands for half a character.")
-        return len(value)
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    return sum(_check(item, depth + 1) for item in value) if isinstance(value, list) else 0
-
-
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         items = [{key(field): cell for field, cell in item.items()} for item in value]
         for field in dict.fromkeys(field for item in items for field in item):
             yield f"{name}.{field}", [item.get(field) for item in items]
-    elif isinstance(value, dict):
+    elif isinstance(value, dict) and name.count(".") < MAX_DEPTH:
         for field, cell in value.items():
             yield from _flattened(cell, f"{name}.{field.strip()}" if name else field.strip())
     else:
@@ -118,13 +111,8 @@ def _from_records(path: Path, records: list[Record]) -> Table:
     columns: dict[str, dict[int, Any]] = {}
     spellings: dict[str, str] = {}
     for i, (row, record) in enumerate(records):
-        try:
-            if _check(record) > MAX_ROW_CHARACTERS:
-                raise ValueError(f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters.")
-            if type(record) is not type(records[0][1]) or not isinstance(record, dict | list | str):
-                raise ValueError("not a JSON object like those of a table.")
-        except ValueError as error:
-            raise broken(path, row, str(error)) from None
+        if type(record) is not type(records[0][1]) or not isinstance(record, dict | list | str):
+            raise broken(path, row, "not a JSON object like those of a table.")
         if not isinstance(record, dict):
             cells = record if isinstance(record, list) else [record]
             record = dict(zip(numbered(len(cells)), cells, strict=True))
@@ -134,6 +122,19 @@ def _from_records(path: Path, records: list[Record]) -> Table:
         check_size(path, len(records), len(columns))
     cells = [[column.get(i) for i in range(len(records))] for column in columns.values()]
     return Table(path, tuple(columns), [row for row, _ in records], cells)
+
+
+def with_fields(table: Table, name: str) -> Table:
+    """A column of dicts, as pandas writes them into CSV, becomes the columns that JSON would give."""
+    records = []
+    for row, text in zip(table.rows, table.column(name), strict=True):
+        value = parse_literal(text) if text else []
+        if not all(isinstance(item, dict) for item in (value if isinstance(value, list) else [value])):
+            return table
+        records.append((row, {name: value}))
+    fields, j = _from_records(table.path, records), table.index(name)
+    header = (*table.header[:j], *fields.header, *table.header[j + 1 :])
+    return replace(table, header=header, cells=[*table.cells[:j], *fields.cells, *table.cells[j + 1 :]])
 
 
 def read_json(path: Path, text: str) -> Table:

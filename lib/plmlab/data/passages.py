@@ -6,7 +6,7 @@ from pathlib import Path
 
 from plmlab.data.formats import TABLE_SUFFIXES, read_table
 from plmlab.data.table import as_text, quoted_if_odd
-from plmlab.data.text import read_text, suffix
+from plmlab.data.text import decode, guess_encoding, guess_note, read_bytes, suffix
 from plmlab.errors import InputError
 
 COLUMNS = ("passage", "text", "context", "paragraph", "content", "contents", "fact", "body", "document")
@@ -15,12 +15,17 @@ TEXT_SUFFIXES = (".txt", ".md", ".rst", ".text", "")
 
 def _passages(path: Path) -> list[str]:
     if suffix(path) not in TABLE_SUFFIXES:
-        text = read_text(path).strip()
+        encoding = guess_encoding(content := read_bytes(path), path)
+        for note in guess_note(path, encoding):
+            print(note, file=sys.stderr)
+        text = decode(content, path, encoding).strip()
         paragraphs = re.split(r"\n\s*\n", text)
         return [
             as_text(" ".join(part.split())) for part in (paragraphs if paragraphs[1:] else text.split("\n"))
         ]
     table = read_table(path, expect=COLUMNS)
+    for note in table.notes:
+        print(note, file=sys.stderr)
     names = [name for name in COLUMNS if name in table] or (table.header if len(table.header) == 1 else ())
     if not names:
         found = ", ".join(map(quoted_if_odd, table.header[:20]))

@@ -280,12 +280,12 @@ def massive(*paths: Path) -> Splits[Labelled]:
     return Splits(train, dev, test)
 
 
-def ha_intents(own: Path, *every_language: Path) -> Splits[Labelled]:
+def ha_intents(language: Path, *every_language: Path) -> Splits[Labelled]:
     shared = set.intersection(*({record["intent"] for record in _records(path)} for path in every_language))
-    records = _records(own)
+    records = _records(language)
     rows = [_intent(record) for record in records if record["intent"] in shared]
     notes = (f"{len(records) - len(rows):,} rows are left out, as some language lacks their intent.",)
-    if own.name.startswith("zh-HK"):
+    if language.name.startswith("zh-HK"):
         return Splits(test=rows, notes=notes)
     dev, train = draw(rows, len(rows) * 15 // 100, "ha_intents")
     return Splits(train, dev, notes=notes)

@@ -1,9 +1,7 @@
 """A user's files, read as typed examples."""
 
-import ast
 import re
 import sys
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +10,9 @@ from typing import Any
 from plmlab.data.aligned import aligned_files, named_files
 from plmlab.data.answers import Written, check_format, solve
 from plmlab.data.columns import (
+    ANSWER_ROLE,
     NAMES,
+    NESTED,
     REQUIRED,
     Roles,
     check_mapping,
@@ -22,8 +22,11 @@ from plmlab.data.columns import (
 )
 from plmlab.data.examples import TASKS, Choice, Labelled, Parallel, Task
 from plmlab.data.formats import read_any
+from plmlab.data.labels import class_names, label_key
+from plmlab.data.literals import parse_list
+from plmlab.data.nested import with_fields
 from plmlab.data.table import Table, as_text, key, numbered, quoted
-from plmlab.data.text import read_aligned
+from plmlab.data.text import guess_encoding, guess_note, read_aligned, read_bytes
 from plmlab.errors import InputError, unknown
 
 
@@ -35,6 +38,7 @@ class Understood:
     roles: Roles
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    encoding: str = ""
 
 
 def check_task(task: str) -> Task:
@@ -62,10 +66,23 @@ def _guess_roles(table: Table, task: Task) -> dict[str, str]:
     return {"label": label, **dict(zip(("text", "text_pair"), texts, strict=False))}
 
 
+def _headed(path: Path, tasks: Sequence[Task], mapping: Mapping[str, str], encoding: str | None) -> Table:
+    def known(cells: Sequence[str]) -> int:
+        return max((count_known(cells, task, mapping) for task in tasks), default=0)
+
+    table = read_any(path, known, encoding=encoding)
+    named = set(map(key, mapping.values()))
+    nested = {*NESTED, *(name.partition(".")[0] for name in named)} - named
+    for name in table.header:
+        if key(name) in nested:
+            table = with_fields(table, name)
+    return table
+
+
 def _with_header(
     path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None
 ) -> tuple[Table, Roles]:
-    table = read_any(path, lambda cells: count_known(cells, task, mapping), encoding=encoding)
+    table = _headed(path, [task], mapping, encoding)
     roles = match_roles(table.header, task, mapping)
     columns = {name: table.values(name) for names in roles.values() for name in names}
     if missing := [role for role in REQUIRED[task] if role not in roles]:
@@ -122,29 +139,18 @@ def _optional(table: Table, roles: Roles, role: str) -> list[str]:
     return _texts(table, roles[role][0]) if role in roles else [""] * len(table)
 
 
-def _written_list(text: str) -> list[Any] | None:
-    """The items of `['a', 1.50]`, with each number as it is written."""
-    if not (text.startswith("[") and text.endswith("]")):
-        return None
-    try:
-        tree = ast.parse(text, mode="eval").body
-        items = ast.literal_eval(tree)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return None
-    if not isinstance(tree, ast.List):
-        return None
-    lines = text.encode().splitlines()
-    return [
-        lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode(errors="replace")
-        if isinstance(item, int | float)
-        else item
-        for node, item in zip(tree.elts, items, strict=True)
-    ]
+def _lists(table: Table, name: str) -> list[list[Any] | None]:
+    """The items of each cell that is a list or spells one."""
+    lists = [parse_list(value) for value in table.values(name)]
+    for i, items in enumerate(lists):
+        if items and ... in items:
+            raise table.error(i, f"the list in column {name!r} was cut short (...) when it was written.")
+    return lists
 
 
-def _listed(values: list[Any]) -> list[list[Any]]:
+def _options(table: Table, name: str) -> list[list[Any]]:
     """The options in each cell: a list, a list written out, or texts between line breaks, `|` or `;`."""
-    lists = [value if isinstance(value, list) else _written_list(as_text(value)) for value in values]
+    values, lists = table.values(name), _lists(table, name)
     texts = {i: as_text(values[i]) for i, items in enumerate(lists) if items is None}
     # One separator for the whole column: the others may be part of an option, as in |x|.
     mark = max("\n|;", key=lambda mark: sum(mark in text for text in texts.values()))
@@ -161,7 +167,7 @@ def _questions(table: Table, roles: Roles) -> list[Written]:
         keys = [None if names[0].isdigit() else names] * len(table)
     else:
         from_zero = None
-        cells = _listed(table.values(names[0]))
+        cells = _options(table, names[0])
         if key(names[0]).endswith(".text") and (labels := f"{names[0][:-5]}.label") in table:
             keys = table.values(labels)
     questions = _texts(table, roles["question"][0], needed_as="question")
@@ -176,10 +182,10 @@ def _questions(table: Table, roles: Roles) -> list[Written]:
             raise table.error(i, f"option {options.index('') + 1} is empty, though a later one is not.")
         if len(options) < 2:
             raise table.error(i, f"a question needs two options or more, and this has {len(options)}.")
-        own = tuple(map(as_text, keys[i])) if isinstance(keys[i], list | tuple) else ()
+        marks = tuple(map(as_text, keys[i])) if isinstance(keys[i], list | tuple) else ()
         if from_zero and answer.isdigit():
-            own = tuple(str(place) for place in range(len(options)))
-        written.append(Written(table.path, table.rows[i], questions[i], tuple(options), answer, own))
+            marks = tuple(str(place) for place in range(len(options)))
+        written.append(Written(table.path, table.rows[i], questions[i], tuple(options), answer, marks))
     return written
 
 
@@ -190,60 +196,82 @@ def _labelled(table: Table, roles: Roles) -> list[Labelled]:
     labels = _optional(table, roles, "label")
     # The publishers of inference data mark a row on which the annotators disagreed.
     is_inference = "gold_label" in table or "hypothesis" in table
-    unmarked = ("", "-", "-1") if is_inference and ("-" in labels or "2" in labels) else ("",)
+    keys = {label: label_key(label) for label in set(labels)}
+    unmarked = ("", "-", "-1") if is_inference and {"-", "2"} & set(keys.values()) else ("",)
     rows = zip(texts, pairs, labels, strict=True)
-    return [Labelled(text, pair or None, None if label in unmarked else label) for text, pair, label in rows]
+    return [
+        Labelled(text, pair or None, None if keys[label] in unmarked else label) for text, pair, label in rows
+    ]
+
+
+def _references(table: Table, name: str) -> list[list[str] | None]:
+    """Each cell's references: None if it is empty, and [] if it says that there is no answer."""
+    values, lists = table.values(name), _lists(table, name)
+    references: list[list[str] | None] = []
+    all_lists = None not in lists
+    for value, items in zip(values, lists, strict=True):
+        if isinstance(value, str) and items is not None:
+            # Among sentences `[1]` is a text, and so anywhere is `[{"a": 1}]`.
+            is_flat = not any(isinstance(item, list | dict) for item in items)
+            items = items if is_flat and (all_lists or re.search("['\"]", value) or not items) else None
+        if items is None and not as_text(value) and not name.endswith(".text"):
+            references.append(None)
+        else:
+            references.append(list(filter(None, map(as_text, [value] if items is None else items))))
+    return references
 
 
 def _parallel(table: Table, roles: Roles) -> list[Parallel]:
     sources = _texts(table, roles["source"][0], needed_as="source")
-    references: list[list[str]] = [[] for _ in sources]
-    for name in roles.get("target", ()):
-        for texts, value in zip(references, table.values(name), strict=True):
-            texts += filter(None, map(as_text, value if isinstance(value, list) else [value]))
-    if any(references) and not all(references):
-        raise table.error(references.index([]), f"the target is empty (column {roles['target'][0]!r}).")
+    columns = [_references(table, name) for name in roles.get("target", ())]
+    has_targets = any(map(any, columns))
     examples = []
-    for source, texts, context in zip(sources, references, _optional(table, roles, "context"), strict=True):
-        target, *others = dict.fromkeys(texts or [""])
+    for i, (source, context) in enumerate(zip(sources, _optional(table, roles, "context"), strict=True)):
+        if has_targets and all(column[i] is None for column in columns):
+            raise table.error(i, f"the target is empty (column {roles['target'][0]!r}).")
+        target, *others = dict.fromkeys([text for column in columns for text in column[i] or ()] or [""])
         examples.append(Parallel(source, target, tuple(others), context or None))
     return examples
 
 
-def _label_notes(path: Path, examples: Sequence[Labelled]) -> tuple[str, ...]:
-    spellings: dict[str, list[str]] = {}
-    for label in sorted({example.label for example in examples if example.label}):
-        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), []).append(label)
-    return tuple(
-        f"{path.name}: the labels {' and '.join(map(quoted, labels))} look alike, but are kept apart."
-        for labels in spellings.values()
-        if len(labels) > 1
-    )
+def _read_aligned(source: Path, target: Path, task: Task, given: str | None) -> Understood:
+    if task != "parallel":
+        raise InputError(f"{source}+{target}: line-aligned files hold parallel text, not {task} data.")
+    pairs = [
+        Parallel(as_text(first), as_text(second)) for first, second in read_aligned(source, target, given)
+    ]
+    if not any(pair.source for pair in pairs):
+        raise InputError(f"{source} is empty.")
+    while not (pairs[-1].source or pairs[-1].target):
+        pairs.pop()
+    guessed = {} if given else {path: guess_encoding(read_bytes(path), path) for path in (source, target)}
+    notes = [note for path, encoding in guessed.items() for note in guess_note(path, encoding)]
+    if blank := sum(not (pair.source and pair.target) for pair in pairs):
+        notes.append(f"{source.name}: {blank:,} pairs have a blank side, and are kept.")
+    roles: Roles = {"source": (source.name,), "target": (target.name,)}
+    return Understood(pairs, roles, (), tuple(notes), given or " and ".join(dict.fromkeys(guessed.values())))
 
 
 def _read_one(
     files: Sequence[Path], task: Task, mapping: Mapping[str, str], encoding: str | None
 ) -> Understood:
     if len(files) == 2:
-        if task != "parallel":
-            raise InputError(
-                f"{files[0]}+{files[1]}: line-aligned files hold parallel text, not {task} data."
-            )
-        pairs = [Parallel(as_text(source), as_text(target)) for source, target in read_aligned(*files)]
-        if not any(pair.source for pair in pairs):
-            raise InputError(f"{files[0]} is empty.")
-        while not (pairs[-1].source or pairs[-1].target):
-            pairs.pop()
-        blank = sum(not (pair.source and pair.target) for pair in pairs)
-        notes = (f"{files[0].name}: {blank:,} pairs have a blank side, and are kept.",) if blank else ()
-        return Understood(pairs, {"source": (files[0].name,), "target": (files[1].name,)}, (), notes)
+        return _read_aligned(files[0], files[1], task, encoding)
     table, roles = _open(files[0], task, mapping, encoding)
     readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
-    examples = readers[task](table, roles)
     used = {key(name) for names in roles.values() for name in names}
     unused = tuple(name for name in table.header if name and key(name) not in used)
-    alike = _label_notes(table.path, examples) if task == "label" else ()
-    return Understood(examples, roles, unused, table.notes + alike)
+    return Understood(readers[task](table, roles), roles, unused, table.notes, table.encoding)
+
+
+def _with_class_names(path: Path, file: Understood, names: Mapping[str, str]) -> Understood:
+    respelt = sorted({row.label for row in file.examples if row.label and names[row.label] != row.label})
+    if not respelt:
+        return file
+    examples = [Labelled(row.text, row.text_pair, names.get(row.label)) for row in file.examples]
+    shown = ", ".join(f"{quoted(label)} as {quoted(names[label])}" for label in respelt[:5])
+    note = f"{path.name}: spellings of one label are one class: {shown}{', ...' if respelt[5:] else '.'}"
+    return replace(file, examples=examples, notes=(*file.notes, note))
 
 
 def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
@@ -257,7 +285,7 @@ def understand(
     answer_format: str,
     encoding: str | None = None,
 ) -> list[Understood]:
-    """Read several files of one data set. They settle the format of their answers together."""
+    """Read several files of one data set. They settle their answers' format and labels' names together."""
     check_format(answer_format)
     mapping = dict(mapping)
     encoding = mapping.pop("encoding", None) or encoding
@@ -267,6 +295,9 @@ def understand(
         answers = iter(solve([written for file in found for written in file.examples], answer_format))
         for file in found:
             file.examples[:] = [Choice(row.question, row.options, next(answers)) for row in file.examples]
+    if task == "label":
+        names = class_names([[row.label for row in file.examples if row.label] for file in found])
+        found = [_with_class_names(files[0], file, names) for files, file in zip(sources, found, strict=True)]
     return found
 
 
@@ -277,15 +308,10 @@ def guess_task(files: Sequence[Path], mapping: Mapping[str, str]) -> Task:
     mapping = dict(mapping)
     encoding = mapping.pop("encoding", None)
     tasks = [task for task in TASKS if mapping.keys() <= NAMES[task].keys()]
-    table = read_any(
-        files[0],
-        lambda cells: max((count_known(cells, t, mapping) for t in tasks), default=0),
-        encoding=encoding,
-    )
+    table = _headed(files[0], tasks, mapping, encoding)
     for task in tasks:
         roles = match_roles(table.header, task, mapping)
-        answer = {"choice": "answer", "label": "label", "parallel": "target"}[task]
-        if all(role in roles for role in (*REQUIRED[task], answer)):
+        if all(role in roles for role in (*REQUIRED[task], ANSWER_ROLE[task])):
             return task
     raise InputError(
         f"Can't tell from its columns whether {files[0]} holds questions, labelled texts or parallel text. "

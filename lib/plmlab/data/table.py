@@ -67,6 +67,8 @@ class Table:
     """For each column a list or, in a large file, an Arrow array."""
     notes: tuple[str, ...] = ()
     """What was passed over, such as a title."""
+    encoding: str = ""
+    """Of a text file."""
 
     def __len__(self) -> int:
         return len(self.rows)

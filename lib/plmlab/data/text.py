@@ -6,17 +6,18 @@ import re
 import zlib
 from pathlib import Path
 
+import charset_normalizer
+
 from plmlab.errors import InputError
 
 MAX_BYTES = 1 << 30
 MAX_ROW_CHARACTERS = 10_000_000
-MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+LEGACY = ["cp1252", "gb18030", "cp932", "big5", "cp1256", "cp1251", "cp949"]
+UTF8_BY_CHANCE = re.compile("[Éß][…’”“»\xa0]".encode("cp1252"))
+OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)([\x80-\xff])(?!\2)[\x80-\xff]")
+"""Three unlike bytes in a row that are not ASCII, which Western text seldom has."""
+HOW_TO_DECODE = "give `--encoding` (in a notebook, `encoding` among the `columns`), or save it as UTF-8."
 
 
 def broken(path: Path, row: int, cause: str) -> InputError:
@@ -52,37 +53,44 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(blocks)
 
 
-def _encoding(content: bytes) -> str | None:
-    for mark, encoding in MARKS:
-        if content.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero bytes of its line feeds and separators.
-    even, odd = content[0:4096:2].count(0), content[1:4096:2].count(0)
-    if len(content) % 2 == 0 and max(even, odd) > max(4 * min(even, odd), min(len(content), 4096) / 40):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _is_utf8(content: bytes) -> bool:
+    return len(content.decode(errors="ignore").encode()) == len(content)
+
+
+def guess_encoding(content: bytes, path: Path) -> str:
+    """charset_normalizer's choice. Left to itself, it takes some UTF-8 and lone accents for Chinese."""
+    sample, candidates = content, WIDE
+    if not (content[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\n\0" in content or b"\0\n" in content):
+        if content.startswith(codecs.BOM_UTF8) or _is_utf8(content):
+            return "utf-8"
+        # It looks at a few excerpts only, so it gets the lines that can tell it something.
+        lines = [line for line in content.splitlines() if not line.isascii()]
+        if 4 * sum(_is_utf8(line) and not UTF8_BY_CHANCE.search(line) for line in lines) >= len(lines):
+            return "utf-8"  # with a damaged row, which `decode` names
+        if not OTHER_SCRIPT.search(content):
+            return "cp1252"
+        sample, candidates = b"\n".join(lines), LEGACY
+    best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
+    if best is None:
+        raise InputError(f"{path} is not text in an encoding that can be told: {HOW_TO_DECODE}")
+    return best.encoding.replace("_", "-")
+
+
+def guess_note(path: Path, guessed: str) -> tuple[str, ...]:
+    note = f"{path.name} is read as {guessed}. If its letters come out wrong, {HOW_TO_DECODE}"
+    return (note,) if guessed in LEGACY else ()
 
 
 def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
-    """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding = encoding or _encoding(content)
+    """Text with `\\n` line ends."""
+    encoding = encoding or guess_encoding(content, path)
     try:
-        text = content.decode(encoding or "utf-8")
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         row = content[: error.start].count(b"\n") + 1
-        # Read as Windows-1252, a UTF-8 file with one bad byte would have all its other accents garbled.
-        # Left out: ß before a closing quote, which is valid UTF-8 by chance, and blanks of dots or dashes.
-        telling = re.sub(rb"\xdf(?=[\x85\x91-\x94\xab\xbb])|([\x85\x96\x97\xa0\xb7])\1{2,}", b" ", content)
-        readable = telling.decode("utf-8", errors="replace")
-        bad = readable.count("\ufffd")
-        good = len(readable) - len(readable.encode("ascii", errors="ignore")) - bad
-        other_script = re.search(rb"[\x81\x8d\x8f\x90\x9d]|[\x80-\xff]{6}", telling)
-        if encoding or (good and good * 4 >= bad) or other_script:
-            cause = f"its bytes are not valid {(encoding or 'utf-8').upper()}. Save the file as UTF-8."
-            raise broken(path, row, cause) from None
-        text = content.decode("cp1252")
-    except LookupError:
-        raise InputError(f"Unknown encoding {encoding!r}.") from None
+        raise broken(path, row, f"its bytes are not valid {encoding.upper()}: {HOW_TO_DECODE}") from None
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown encoding {encoding!r}. Some known ones: {', '.join(LEGACY)}.") from None
     if "\0" in text:
         raise broken(path, text.count("\n", 0, text.index("\0")) + 1, "a zero byte: this is not a text file.")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
@@ -109,13 +117,13 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return decode(read_bytes(path), path, encoding)
 
 
-def read_lines(path: Path) -> list[str]:
-    return split_lines(read_text(path), path)
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    return split_lines(read_text(path, encoding), path)
 
 
-def read_aligned(source: Path, target: Path) -> list[tuple[str, str]]:
+def read_aligned(source: Path, target: Path, encoding: str | None = None) -> list[tuple[str, str]]:
     """The lines of two files, side by side. A blank line keeps its place."""
-    sides = [[line.strip() for line in read_lines(path)] for path in (source, target)]
+    sides = [[line.strip() for line in read_lines(path, encoding)] for path in (source, target)]
     shorter = min(map(len, sides))
     if any(line for side in sides for line in side[shorter:]):
         raise InputError(

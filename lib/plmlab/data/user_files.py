@@ -1,11 +1,13 @@
-"""A user's own files as a data set: read, checked and split."""
+"""A user's files as a data set: read, checked and split."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from plmlab.data.columns import HOW_TO_MAP
+from plmlab.data.columns import ANSWER_ROLE, HOW_TO_MAP
 from plmlab.data.examples import Choice, Labelled, Splits, Task
 from plmlab.data.languages import language_in
 from plmlab.data.reading import Understood, understand
@@ -25,7 +27,7 @@ class OwnFiles(Settings):
     dev: tuple[Path, ...] = ()
     test: tuple[Path, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()
-    """Pairs of a role and a column's name."""
+    """Pairs of a role and a column's name, or of `encoding` and the files' encoding."""
     answer_format: str = "auto"
     split_seed: int = 0
     """Draws the splits that have no file."""
@@ -34,30 +36,39 @@ class OwnFiles(Settings):
         return stamps((*self.train, *self.dev, *self.test))
 
 
+def _words(text: str | None) -> str:
+    """The text without case, spacing and punctuation. Vowel signs and symbols stay."""
+    folded = unicodedata.normalize("NFKC", text or "").casefold()
+    return re.sub(r"[\W_]", lambda c: c[0] * (unicodedata.category(c[0])[0] in "MS"), folded) or folded
+
+
 def _input_of(example: Any) -> object:
+    """The same for rows that a model could answer from having seen one of them."""
     if isinstance(example, Choice):
-        return example.question, frozenset(example.options)
+        return _words(example.question), frozenset(map(_words, example.options))
     if isinstance(example, Labelled):
-        return example.text, example.text_pair
-    return example.context or example.source
+        return frozenset((_words(example.text), _words(example.text_pair)))
+    return _words(example.source), _words(example.context)
 
 
-def _answered(path: Path, task: Task, file: Understood, notes: list[str]) -> list[Any]:
-    role = {"choice": "answer", "label": "label", "parallel": "target"}[task]
-    kept = [example for example in file.examples if is_labelled(example)]
-    if not kept or (task == "parallel" and not any(example.target for example in kept)):
+def _answered(files: Sequence[Path], task: Task, file: Understood, notes: list[str]) -> list[Any]:
+    path, role = files[0], ANSWER_ROLE[task]
+    kept = [row for row in file.examples if (row.target if task == "parallel" else is_labelled(row))]
+    if not kept:
         pair = ", or name two line-aligned files as `a.en+b.de`" if task == "parallel" else ""
         raise InputError(f"{path} has no {role}s, which a study needs. {HOW_TO_MAP.format(role)}{pair}.")
+    if len(files) == 2:  # whose blank lines keep their place
+        return file.examples
     if len(kept) < len(file.examples):
         notes.append(f"{path.name}: {len(file.examples) - len(kept):,} rows have no {role} and are left out.")
     return kept
 
 
 def _split(path: Path, rows: Sequence[Any], wanted: Sequence[str], seed: int) -> dict[str, list[Any]]:
-    """Draw the wanted splits. Rows with the same input stay together, and train keeps every class."""
+    """Draw the wanted splits. Rows of one input or context stay together, and train keeps every class."""
     groups: dict[object, list[int]] = {}
     for i, row in enumerate(rows):
-        groups.setdefault(_input_of(row), []).append(i)
+        groups.setdefault(_words(getattr(row, "context", None)) or _input_of(row), []).append(i)
     members = list(groups.values())
     order = [members[i] for i in shuffled(len(members), f"own {seed}")]
     keepers = {getattr(rows[i], "label", None): group[0] for group in order for i in group}
@@ -78,27 +89,35 @@ def _split(path: Path, rows: Sequence[Any], wanted: Sequence[str], seed: int) ->
 
 
 @lru_cache(maxsize=8)
-def load_own(own: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
+def load_files(user: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
     """The second argument only keys the cache."""
-    given = {split: files for split in ("train", "dev", "test") if (files := getattr(own, split))}
-    found = understand(list(given.values()), own.task, dict(own.columns), own.answer_format)
+    given = {split: files for split in ("train", "dev", "test") if (files := getattr(user, split))}
+    found = understand(list(given.values()), user.task, dict(user.columns), user.answer_format)
     notes = [note for file in found for note in file.notes]
     parts: dict[str, Any] = {
-        split: _answered(files[0], own.task, file, notes)
+        split: _answered(files, user.task, file, notes)
         for (split, files), file in zip(given.items(), found, strict=True)
     }
     if wanted := [split for split in ("dev", "test") if split not in given]:
-        parts |= _split(own.train[0], parts["train"], wanted, own.split_seed)
+        parts |= _split(user.train[0], parts["train"], wanted, user.split_seed)
         sizes = ", ".join(f"{split} {len(parts[split]):,}" for split in ("train", *wanted))
-        notes.append(f"{own.train[0].name} is split with seed {own.split_seed}: {sizes}.")
+        notes.append(f"{user.train[0].name} is split with seed {user.split_seed}: {sizes}.")
+    if held_out := [split for split in given if split != "train"]:
+        trained_on = set(map(_input_of, parts["train"]))
+        for split in held_out:
+            if seen := sum(_input_of(row) in trained_on for row in parts[split]):
+                notes.append(
+                    f"{given[split][0].name}: {seen:,} of {len(parts[split]):,} {split} rows are also in "
+                    "train, case, spacing and punctuation aside. Scores on them will be too high."
+                )
     splits = with_labels(Splits(**parts))
-    if own.task == "label":
+    if user.task == "label":
         trained = {row.label for row in splits.train}
         if len(trained) < 2:
             raise InputError(
-                f"{own.train[0]} has the single label {trained.pop()!r}: a classifier needs two."
+                f"{user.train[0]} has the single label {trained.pop()!r}: a classifier needs two."
             )
         if unseen := sorted(set(splits.labels) - trained):
             notes.append(f"No training row has the label {', '.join(map(repr, unseen))}.")
-    language = language_in(found[0].roles["target"][0]) if own.task == "parallel" else ""
+    language = language_in(found[0].roles["target"][0]) if user.task == "parallel" else ""
     return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes), language)

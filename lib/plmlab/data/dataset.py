@@ -70,6 +70,10 @@ class Data(Input):
         return self.own.task if self.own else CATALOGUE[self.name].task
 
     @property
+    def is_local(self) -> bool:
+        return self.own is not None
+
+    @property
     def published(self) -> int:
         """The rows of a complete copy over all splits; 0 for the sample, a user's files, or where unknown."""
         return 0 if self.own or self.sample else CATALOGUE[self.name].published

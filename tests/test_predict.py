@@ -16,6 +16,14 @@ from plmlab.training.execute import execute
 from plmlab.training.recipe import Recipe
 
 SNLI, SWAG = Data(name="snli", sample=True), Data(name="swag", sample=True)
+PAIR = [("text", "text_pair"), ("A dog runs.", "It moves.")]
+
+
+def describe(folder, temperature, **form):
+    description = json.loads((folder / "classifier.json").read_text())
+    description |= {"temperature": temperature, "input": description["input"] | form}
+    (folder / "classifier.json").write_text(json.dumps(description))
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -28,18 +36,23 @@ def store(tmp_path_factory):
         )
         for seed, (name, data) in enumerate({"label": SNLI, "choice": SWAG, "dropped": SNLI}.items())
     }
-    with pytest.warns(UserWarning, match="bound"):  # a handful of dev rows
-        records = {name: execute(run, Options(out=out)) for name, run in runs.items()}
-    for name in ("label", "choice"):  # a temperature whose effect shows
-        description = records[name].kept / "classifier.json"
-        description.write_text(json.dumps(json.loads(description.read_text()) | {"temperature": 0.2}))
+    records = {name: execute(run, Options(out=out)) for name, run in runs.items()}
+    describe(records["label"].kept, temperature=0.2, texts=2)  # a temperature whose effect shows
+    describe(records["choice"].kept, temperature=0.2)
     return out, records
+
+
+@pytest.fixture
+def changed(store, tmp_path):
+    """A copy of the model of labels, with another description."""
+    folder = shutil.copytree(store[1]["label"].kept, tmp_path / "model")
+    return lambda temperature=0.2, **form: describe(folder, temperature, **form)
 
 
 @pytest.fixture
 def predict(store, tmp_path, capsys):
     def run(name, rows, **options):
-        with (tmp_path / "in.csv").open("w", newline="", encoding="utf-8") as file:
+        with (tmp_path / "in.csv").open("w", newline="", encoding=options.get("encoding", "utf-8")) as file:
             csv.writer(file).writerows(rows)
         predict_file(str(name), tmp_path / "in.csv", out=store[0], **options)
         printed = capsys.readouterr()
@@ -77,9 +90,9 @@ def test_unlabelled_questions_get_their_options_text(store, predict):
     assert float(short["confidence"]) >= 0.5  # of two options, not four
 
 
-def test_text_stays_text_and_an_unknown_label_does_no_harm(predict, tmp_path):
+def test_text_stays_text_and_an_unknown_label_does_no_harm(predict, changed, tmp_path):
     table = [("Satz", "label"), ("=1+1", "new"), ("NA", ""), ("007", ""), ("猫", "")]
-    assert predict("snli", table, columns={"text": "Satz"}, output=tmp_path / "out.csv")[0] == []
+    assert predict(changed(texts=1), table, columns={"text": "Satz"}, output=tmp_path / "out.csv")[0] == []
     rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text(encoding="utf-8"))))
     assert [(row["text"], row["gold"]) for row in rows] == [
         ("'=1+1", "new"),
@@ -90,7 +103,7 @@ def test_text_stays_text_and_an_unknown_label_does_no_harm(predict, tmp_path):
 
 
 def test_a_run_is_found_by_id_part_or_folder(store, predict):
-    record, table = store[1]["label"], [("text",), ("A dog runs.",)]
+    record, table = store[1]["label"], PAIR
     names = [record.id, record.id[-12:], "SNLI", record.folder, record.kept]
     first, *others = (predict(name, table)[0] for name in names)
     assert len(first) == 1
@@ -116,14 +129,50 @@ def test_the_input_is_never_overwritten(predict, tmp_path):
     assert (tmp_path / "in.csv").read_text().split() == ["text", "a"]
 
 
-def test_a_copied_model_warns_at_a_bound_and_is_refused_when_damaged(store, predict, tmp_path):
-    folder, table = shutil.copytree(store[1]["label"].kept, tmp_path / "model"), [("text",), ("a",)]
-    description = folder / "classifier.json"
-    description.write_text(json.dumps(json.loads(description.read_text()) | {"temperature": 0.01}))
-    assert "Don't trust the confidence" in predict(folder, table)[1]
+def test_a_file_with_another_number_of_texts_is_refused_with_the_fix(predict, changed):
+    renamed = [("text", "reply"), PAIR[1]]
+    with pytest.raises(InputError, match=r"takes two texts.*--column text_pair=NAME"):
+        predict("snli", renamed)
+    assert predict("snli", renamed, columns={"text_pair": "reply"})[0] == predict("snli", PAIR)[0]
+    with pytest.raises(InputError, match=r"takes one text.*--column text_pair=`"):
+        predict(changed(texts=1), PAIR)
+    assert list(predict(changed(texts=1), PAIR, columns={"text_pair": ""})[0][0]) == [
+        "text",
+        "label",
+        "confidence",
+    ]
+    assert "does not record how many" in predict(changed(texts=None), renamed)[1]
+
+
+def test_gold_labels_match_in_any_spelling_and_unknown_ones_are_named(predict):
+    header, answer = (*PAIR[0], "label"), predict("snli", PAIR)[0][0]["label"]
+    wrong = next(label for label in SNLI.load().labels if label != answer)
+    said = predict(
+        "snli", [header, *((*PAIR[1], label) for label in (answer.upper(), wrong.title(), "maybe"))]
+    )[1]
+    assert (
+        "1 of 3 gold labels are unknown to the model, and are not scored: 'maybe'. It knows 'contra" in said
+    )
+    assert "Accuracy: 50.0% on the 2 rows" in said
+    assert "Accuracy" not in predict("snli", [header, (*PAIR[1], "maybe")])[1]
+
+
+def test_cut_rows_are_counted(predict):
+    assert "1 of 2 rows were too long" in predict("snli", [*PAIR, ("word " * 300, "It is long.")])[1]
+    assert "too long" not in predict("snli", PAIR)[1]
+
+
+def test_the_encoding_can_be_given(predict):
+    assert predict("snli", [PAIR[0], ("Поезд", "уходит")], encoding="koi8-r")[0][0]["text"] == "Поезд"
+
+
+def test_a_model_says_that_it_has_no_temperature_and_is_refused_when_damaged(predict, changed):
+    assert "not calibrated" not in predict(changed(), PAIR)[1]
+    folder, table = changed(temperature=1), PAIR
+    assert "not calibrated" in predict(folder, table)[1]
     (folder / "head.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="damaged"):
         predict(folder, table)
-    description.unlink()
+    (folder / "classifier.json").unlink()
     with pytest.raises(InputError, match="no kept classifier"):
         predict(folder, table)

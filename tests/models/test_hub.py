@@ -17,7 +17,7 @@ FILES = {"config.json": b"{}", "vocab.txt": b"word", "model.safetensors": b"weig
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        name = self.path.rpartition("/")[2]
+        name = self.path.partition("/resolve/")[2].partition("/")[2]
         content = self.server.files.get(name) if "/resolve/" in self.path else None
         if "/tree/" in self.path and self.server.lists:
             entries = [{"type": "file", "path": file, "size": 1, "oid": "0"} for file in self.server.files]
@@ -39,9 +39,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def fetch(cache, files, refused=(), lists=False):
+def fetch(cache, files, refused=(), lists=False, then=""):
     """In a process of its own, since huggingface_hub reads its settings on import."""
-    code = "from plmlab.models import hub; print(hub.fetch('some/model', None))"
+    code = f"from plmlab.models import hub; folder = hub.fetch('some/model', None); print(folder); {then}"
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.refused, server.lists = files, refused, lists
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -65,7 +65,10 @@ def fetch(cache, files, refused=(), lists=False):
 
 def contents(result):
     assert result.returncode == 0, result.stderr
-    return {path.name: path.read_bytes() for path in Path(result.stdout.strip()).iterdir()}
+    folder = Path(result.stdout.strip())
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def test_unlisted_files_are_fetched_by_name_and_only_the_preferred_weights(tmp_path):
@@ -86,3 +89,25 @@ def test_a_failed_download_is_named_and_the_next_completes_it(tmp_path, refused)
 
 def test_a_model_without_weights_is_refused(tmp_path):
     assert "has no weights on the Hub" in fetch(tmp_path, {"config.json": b"{}"}).stderr
+
+
+MODULES = [
+    {"type": f"sentence_transformers.models.{kind}", "path": path}
+    for kind, path in [("Transformer", ""), ("Pooling", "1_Pooling"), ("Dense", "2_Dense")]
+]
+SENTENCE_FILES = FILES | {"modules.json": json.dumps(MODULES).encode(), "2_Dense/pytorch_model.bin": b"dense"}
+SENTENCE_FILES |= dict.fromkeys(
+    ["sentence_bert_config.json", "1_Pooling/config.json", "2_Dense/config.json"], b"{}"
+)
+COMPLETE = "hub.complete_modules('some/model', folder)"
+
+
+def test_a_sentence_encoders_modules_are_fetched_also_into_an_earlier_download(tmp_path):
+    assert contents(fetch(tmp_path, SENTENCE_FILES)) == SENTENCE_FILES
+    for name in SENTENCE_FILES.keys() - FILES.keys():
+        (tmp_path / "models--some--model" / "snapshots" / COMMIT / name).unlink()
+    assert "Can't get the files" in fetch(tmp_path, SENTENCE_FILES, ["modules.json"], then=COMPLETE).stderr
+    assert contents(fetch(tmp_path, SENTENCE_FILES, then=COMPLETE)) == SENTENCE_FILES
+    # Once complete, it needs the Hub no more, not even for the files that it lacks.
+    everything = [*SENTENCE_FILES, "config_sentence_transformers.json", "2_Dense/model.safetensors"]
+    assert contents(fetch(tmp_path, {}, everything, then=COMPLETE)) == SENTENCE_FILES

@@ -57,6 +57,7 @@ def exact_head(classifier: Classifier, stock: Any, chooses: bool) -> Weights:
     """The weights with which `stock` gives our logits, as tried on a text. Empty if there are none."""
     weight, bias = classifier.head.weight, classifier.head.bias
     names, pooler = head_layers(stock), getattr(classifier.encoder, "pooler", None)
+    layers: list[tuple[Tensor, Tensor]]
     if len(names) == 1:  # BERT: the pooler is part of the encoder, as in ours
         layers = [(weight, bias)]
     elif hasattr(pooler, "dense"):  # RoBERTa: the head begins with a pooler of its own

@@ -167,6 +167,7 @@ def _shortened(tokenizer: Any, row: Choice, form: Format, limit: int) -> list[To
     special = tokenizer("")["input_ids"]
     start = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"].index(0)
     question, *options = ids_of([row.question, *(f" {option}" for option in row.options)])
+    marks: list[list[int]]
     if form.kind == "each_option":
         marks, groups = [[]], [[option] for option in options]
     else:

@@ -78,7 +78,8 @@ class SentenceEncoder(nn.Module):
     def prompt(self, role: Role) -> str:
         prompts = self.settings.get("prompts") or {}
         names = [name for name in PROMPT_NAMES[role] if name in prompts]
-        return next(filter(None, map(prompts.get, names or [self.settings.get("default_prompt_name")])), "")
+        names = names or [self.settings.get("default_prompt_name", "")]
+        return next(filter(None, map(prompts.get, names)), "")
 
     def tokenize(self, texts: Sequence[str], role: Role = None) -> list[Tokens]:
         prompted = [self.prompt(role) + text for text in texts]

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from plmlab.calibration import ece, fit_temperature
-from plmlab.commands.calibrate import calibrate_file, cross_validated
+from plmlab.commands.calibrate import Seeds, calibrate_file, cross_validated
 from plmlab.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -71,13 +71,12 @@ def test_every_form_gives_the_same_figures(name, tmp_path, report):
     assert found["ece"] == pytest.approx(ece(softmax(LOGITS, axis=1), LABELS))
     assert found["ece_low"] < found["ece"] < found["ece_high"]
     assert found["temperature"] == pytest.approx(fit_temperature(LOGITS, LABELS))
-    assert ("probabilities" in found["notes"]) == (name == "probabilities.csv")
+    assert ("as probabilities" in found["notes"]) == (name == "probabilities.csv")
 
 
 def test_rows_of_one_and_zero_are_logits(npz, report):
-    assert report(npz(logits=[[1, 0]] * 10, labels=[0] * 9 + [1]))["temperature"] == pytest.approx(
-        1 / np.log(9)
-    )
+    found = report(npz(logits=[[1, 0]] * 50, labels=[0] * 45 + [1] * 5))
+    assert found["temperature"] == pytest.approx(1 / np.log(9))
 
 
 def test_a_test_file_is_scaled_by_the_first_files_temperature(npz, report):
@@ -103,7 +102,9 @@ def test_a_test_files_columns_are_matched_by_name(tmp_path, npz, report):
 def test_no_rows_label_reaches_its_own_temperature():
     changed = LABELS.copy()
     changed[0] = (LABELS[0] + 1) % 3
-    moved = (cross_validated(LOGITS, LABELS) != cross_validated(LOGITS, changed)).any(1)
+    twice = np.stack([LOGITS, LOGITS])  # nor through another seed's copy of the row
+    before, after = (cross_validated(Seeds(twice, labels)).logits for labels in (LABELS, changed))
+    moved = (before != after).any((0, 2))
     assert not moved[0]
     assert moved.sum() == 160
 
@@ -114,24 +115,45 @@ def test_the_fitting_rows_are_not_accepted_as_a_test(npz, report):
     assert "can't judge" in found["notes"]
 
 
-def test_a_single_row_is_measured_but_not_scaled(npz, report):
-    found = report(npz(logits=[[2, 0]], labels=[1]))
-    assert (found["temperature"], found["scaled"]) == (100, None)
-    assert "bound" in found["notes"]
+@pytest.mark.parametrize("labels", [[1], [0, 0, 1] * 3, [0] * 100])
+def test_rows_that_support_no_temperature_are_measured_but_not_scaled(labels, npz, report):
+    found = report(npz(logits=[[2, 0]] * len(labels), labels=labels))
+    assert (found["temperature"], found["scaled"], found["judged_on"]) == (1, None, None)
+    assert "No temperature was fitted" in found["notes"]
+    assert 0 <= found["ece_low"] <= found["ece"] + 1e-9 <= found["ece_high"] + 2e-9 <= 1 + 2e-9
+
+
+def test_seeds_that_repeat_the_rows_do_not_narrow_the_interval(tmp_path, npz, report):
+    seeds = [
+        frame().assign(seed=seed, row_id=range(200)).sample(frac=1, random_state=seed) for seed in range(9)
+    ]
+    pd.concat(seeds).to_csv(tmp_path / "seeds.csv", index=False)
+    once, repeated = report(npz()), report(tmp_path / "seeds.csv")
+    assert (repeated["rows"], repeated["seeds"], repeated["classes"]) == (1800, 9, 3)
+    for name in ("accuracy", "ece", "ece_floor", "temperature"):
+        assert repeated[name] == pytest.approx(once[name])
+    assert repeated["ece_high"] - repeated["ece"] == pytest.approx(once["ece_high"] - once["ece"], rel=0.1)
+
+    pd.concat(seeds).rename(columns={"seed": "attempt"}).to_csv(tmp_path / "hidden.csv", index=False)
+    with pytest.raises(InputError, match=r"repeats 200 ids.*seed=NAME"):
+        report(tmp_path / "hidden.csv")
+    assert report(tmp_path / "hidden.csv", columns={"seed": "attempt"})["seeds"] == 9
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("a,b,label\n1,2,0\n1,NaN,1\n", "row 3: column 'b' .*NaN"),
-        ("a,b,c,label\n1,2,,0\n1,2,,1\n", "row 2: column 'c' is empty"),
+        ("a,b,c,label\n1,2,,a\n1,2,,c\n", "row 2: column 'c' is empty"),
         ("a,b,label\n1,2,0\n1,2,2\n", "row 3: the label '2' is out of range"),
         ("a,b,label\n1,2,a\n1,2,c\n", "row 3: the label 'c'"),
         ("a,b,label\n1,2,0\n1,2,\n", "row 3: the label is empty"),
         ("a,b,label\n", "no rows"),
         ("a,b,c\n1,2,0\n", "no column 'label'"),
         ("a,label\n1,0\n", "two classes"),
-        ("p0,p00,label\n1,2,0\n", "two columns"),
+        ("label,y_pred,loss\n1,0,0.9\n0,0,0.1\n", "predicted labels, but no scores"),
+        ("seed,a,b,label\n1,1,2,0\n1,1,2,1\n2,1,2,0\n", "seed 1 of .* has 2 and seed 2 of .* has 1"),
+        ("p0,P_0,p1,label\n1,2,3,0\n", "can't tell.*'P_0'"),
         ('{"logits": [1, 2], "label": 0}\n{"logits": [1], "label": 0}\n', "row 2: .* list of 2"),
     ],
 )

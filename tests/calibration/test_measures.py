@@ -12,7 +12,6 @@ from sklearn.metrics import brier_score_loss, log_loss
 from plmlab.calibration import analysis, brier, ece, ece_floor, fit_temperature, nll, smoothed_cross_entropy
 from plmlab.calibration.analysis import ece_estimate
 from plmlab.calibration.measures import accuracy_at_coverage, reliability, top_label
-from plmlab.reporting.stats import estimate, resampled
 
 
 def overconfident(rows=1000, classes=4, seed=0):
@@ -103,27 +102,22 @@ def test_accuracy_at_coverage_by_hand():
     assert found == pytest.approx([1, 1.5 / 2, 2 / 3, 2 / 4])  # the tied rows count as half right each
 
 
-def test_bootstrap_is_the_plain_one_centred_on_the_value():
-    own = top_label(*overconfident(300))
-    plain = estimate([np.column_stack(own)], lambda rows: reliability(*rows.T).ece)
-    fast = ece_estimate([own])
-    assert fast.value == pytest.approx(plain.value)
-    assert fast.draws == pytest.approx(plain.draws - plain.draws.mean() + plain.value, abs=1e-5)
+@pytest.mark.parametrize("rows", [300, 6000])  # the larger is resampled in blocks
+def test_ece_is_as_uncertain_as_a_plain_bootstrap_finds(rows):
+    confidence, right = top_label(*overconfident(rows))
+    draws = np.random.default_rng(1).integers(rows, size=(500, rows))
+    spread = np.std([reliability(confidence[draw], right[draw]).ece for draw in draws])
+    found = ece_estimate({0: (confidence, right)}).on_rows
+    assert (found.value, found.rows) == (pytest.approx(reliability(confidence, right).ece), rows)
+    assert found.high - found.value == pytest.approx(1.96 * spread, rel=0.12)
 
 
-def test_bootstrap_covers_the_spread_of_seeds():
+def test_the_interval_of_ece_covers_the_spread_of_seeds():
     logits, labels = overconfident()
-    seeds = [top_label(logits / t, labels) for t in (0.5, 2)]
-    both, (high, low) = ece_estimate(seeds), (ece_estimate([own]) for own in seeds)
-    assert both.value == pytest.approx((high.value + low.value) / 2)
-    assert both.low < low.value < high.value < both.high
-
-
-def test_normal_approximation_agrees_with_resampling(monkeypatch):
-    own = top_label(*overconfident(3000))
-    exact = ece_estimate([own])
-    monkeypatch.setattr(analysis, "MOST_RESAMPLED_ROWS", 0)
-    assert ece_estimate([own]).draws.std() == pytest.approx(exact.draws.std(), rel=0.1)
+    tops = {seed: top_label(logits / t, labels) for seed, t in enumerate((0.5, 1, 2))}
+    each, found = [reliability(*top).ece for top in tops.values()], ece_estimate(tops)
+    assert found.value == pytest.approx(np.mean(each))
+    assert found.low < min(each) < max(each) < found.high
 
 
 @pytest.mark.parametrize("function", [ece, brier, nll, fit_temperature, smoothed_cross_entropy])
@@ -162,17 +156,21 @@ def test_bad_bins_are_refused(settings):
         ece([[0.5, 0.5]], [0], **settings)
 
 
+def stored(logits, labels):
+    return analysis.Predictions(SimpleNamespace(arrays={"dev_logits": logits, "dev_labels": labels}))
+
+
 def test_ece_on_fewer_rows_has_their_higher_floor():
-    confidence = np.random.default_rng(0).uniform(0.3, 1, 10_000)
-    right = np.random.default_rng(1).random(len(confidence)) < confidence
-    calibrated = [SimpleNamespace(labels=lambda part: right, top=lambda part, scaling: (confidence, right))]
-    whole, few = (analysis.ece_points(calibrated, "test", rows=rows).value for rows in (None, 200))
-    assert whole == pytest.approx(100 * reliability(confidence, right, 10).ece)
-    assert whole < 1.5
-    assert few > 3
+    logits, labels = overconfident(10_000)
+    calibrated = stored(logits / 2, labels)
+    whole, few = (analysis.pooled_ece(calibrated.ece_rows("dev", "raw", 10, rows)) for rows in (None, 200))
+    assert whole == pytest.approx(ece(softmax(logits / 2, axis=1), labels))
+    assert whole < 0.015
+    assert few > 0.03
 
 
-def test_resampled_ece_is_exact_enough_to_print_the_same_on_every_cpu():
-    confidence, right = top_label(*overconfident(rows=300))
-    one_by_one = [reliability(confidence[draw], right[draw]).ece for draw in resampled(300, 0)]
-    np.testing.assert_allclose(analysis.resampled_ece(confidence, right, 10), one_by_one, rtol=1e-12)
+@pytest.mark.parametrize("factor", [0.9, 0.99, 1.01, 1.5])
+def test_the_loss_exceeds_the_entropy_just_when_the_temperature_is_above_one(factor):
+    logits, labels = overconfident()
+    loss, entropy = stored(factor * logits / fit_temperature(logits, labels), labels).surprise("dev")
+    assert (loss.mean() > entropy.mean()) == (factor > 1)

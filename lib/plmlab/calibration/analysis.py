@@ -1,26 +1,20 @@
 """From stored logits to estimates with intervals."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr, softmax
 
-from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, top_label
-from plmlab.metrics.temperature import ABSENT, BoundWarning, fit_temperature
+from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, row_losses, top_label
+from plmlab.metrics.temperature import ABSENT, supported_temperature
 from plmlab.reporting.stats import Estimate, blocks_of, estimate
 from plmlab.training.run import Score
 from plmlab.training.store.record import Record
 
 Scaling = Literal["raw", "scaled", "smoothed"]
 """No temperature; the one fitted to the gold dev labels; the one fitted to smoothed dev labels."""
-
-
-def quiet_fit(logits: np.ndarray, labels: np.ndarray, smoothing: float = 0.0) -> float:
-    """For callers that report a bound themselves."""
-    with warnings.catch_warnings(action="ignore", category=BoundWarning):
-        return fit_temperature(logits, labels, smoothing=smoothing)
 
 
 def ece_rows(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
@@ -37,9 +31,10 @@ def pooled_ece(rows: np.ndarray) -> float:
     return np.abs(total[1:]).sum() / total[0]
 
 
-def ece_estimate(seeds: Sequence[tuple[np.ndarray, np.ndarray]], bins: int = 10) -> Estimate:
+def ece_estimate(tops: Mapping[int, tuple[np.ndarray, np.ndarray]], bins: int = 10) -> Estimate:
     """The mean ECE of each seed's (confidence, right)."""
-    return estimate([ece_rows(*top, bins) for top in seeds], pooled_ece)
+    blocks = {seed: ece_rows(*top, bins) for seed, top in tops.items()}
+    return replace(estimate(blocks, pooled_ece), rows=len(next(iter(tops.values()))[0]))
 
 
 def measures_of(logits: np.ndarray, labels: np.ndarray, bins: int = 10) -> dict[str, float]:
@@ -64,7 +59,9 @@ class Predictions:
     def __init__(self, record: Record, alpha: float = 0.1) -> None:
         self.record = record
         dev = self.logits("dev"), self.labels("dev")
-        self.temperatures = {"raw": 1.0, "scaled": quiet_fit(*dev), "smoothed": quiet_fit(*dev, alpha)}
+        gold, smoothed = supported_temperature(*dev), supported_temperature(*dev, smoothing=alpha)
+        self.temperatures = {"raw": 1.0, "scaled": gold.value, "smoothed": smoothed.value}
+        self.why_unscaled = gold.why_none
 
     def labels(self, part: str) -> np.ndarray:
         return self.record.arrays[f"{part}_labels"]
@@ -77,6 +74,17 @@ class Predictions:
 
     def top(self, part: str, scaling: Scaling | float = "raw") -> tuple[np.ndarray, np.ndarray]:
         return top_label(self.logits(part, scaling), self.labels(part))
+
+    def ece_rows(self, part: str, scaling: Scaling, bins: int, rows: int | None = None) -> np.ndarray:
+        """Of a fixed draw of `rows`, if given: ECE falls with a set's size, so only equal sizes compare."""
+        confidence, right = self.top(part, scaling)
+        drawn = np.sort(np.random.default_rng(0).permutation(len(right))[:rows])
+        return ece_rows(confidence[drawn], right[drawn], bins)
+
+    def surprise(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss, and the loss that the model itself expects: its entropy."""
+        logits = self.logits(part)
+        return row_losses(logits, self.labels(part)), entr(softmax(logits, axis=1)).sum(1)
 
     def measures(self, part: str, scaling: Scaling, bins: int) -> dict[str, float]:
         return measures_of(self.logits(part, scaling), self.labels(part), bins)
@@ -94,16 +102,3 @@ class Predictions:
                 measures = self.measures(part, "scaled" if variant else "raw", bins)
                 for metric in ("ece", "nll", "brier"):
                     yield Score(dataset, "test", metric, measures[metric], variant=variant)
-
-
-def accuracy_points(seeds: Sequence[Predictions], part: str) -> Estimate:
-    return estimate([own.top(part)[1] for own in seeds]) * 100
-
-
-def ece_points(
-    seeds: Sequence[Predictions], part: str, scaling: Scaling = "raw", bins: int = 10, rows: int | None = None
-) -> Estimate:
-    """On a fixed draw of `rows`, if given: ECE falls with a set's size, so only equal sizes compare."""
-    drawn = np.sort(np.random.default_rng(0).permutation(len(seeds[0].labels(part)))[:rows])
-    tops = [own.top(part, scaling) for own in seeds]
-    return ece_estimate([(confidence[drawn], right[drawn]) for confidence, right in tops], bins) * 100

@@ -1,79 +1,76 @@
-"""A user's logits and labels, from an .npz or from any table."""
+"""A user's saved predictions, from an .npz or from any table."""
 
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from plmlab.calibration.measures import not_probabilities
-from plmlab.data import read_table
-from plmlab.data.table import Table, as_text, key, quoted
+from plmlab.calibration import class_columns
+from plmlab.calibration.class_columns import HOW_TO_NAME, Series, listed, spelled
+from plmlab.data import Table, label_key, read_table
+from plmlab.data.table import key, quoted
 from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
-from plmlab.errors import InputError
+from plmlab.errors import InputError, unknown
 from plmlab.metrics.temperature import checked_logits
 
-LABEL_NAMES = ("label", "labels", "gold_label", "true_label", "gold", "target", "y_true", "true")
-# As `key` spells them. A column of such a name is a class only if it is also a label.
-BESIDE = re.compile(r"|unnamed:\d+|#|id|idx|index|row|text|pred|predicted|prediction|confidence|correct")
-PREFIX = re.compile(
-    r"(?:logits?|scores?|prob(?:s|ability|abilities)?|class|[pz](?=[\W_\d]))[\s_.:-]*(?=.)", re.I
-)
-STEM = re.compile(r"\D+?(?=\d+$)|[^_.]+[_.](?=.)")  # any other prefix: `out0`, `model.cat`
-NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.I)
-WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
-LEAST_PROBABILITY = 1e-12
+# Of several in one file, the earlier is taken. Beside `gold`, as `plmlab predict` writes, `label` is a guess.
+LABEL_NAMES = ("gold_label", "true_label", "y_true", "gold", "label", "labels", "target", "true")
+USUAL_NAMES = {
+    "seed": r"(random|run)?seed",
+    "id": r"(row|sample|example|item|question|pair|test|q|u|gu)?(id|idx)|(row|sample|example)(no|number)?",
+    "prediction": r"y?pred(icted|iction)?s?(label|class)?|yhat|label|answer",
+}
+ROLES = ("label", "logits", "probabilities", *USUAL_NAMES)
+NO_SEED = -1
+"""The seed of a file that names none, so that it pairs with no numbered one."""
 
 
 @dataclass(frozen=True)
 class Logits:
-    path: Path
+    source: str
     logits: np.ndarray
+    """(rows, classes). It has no columns where the file holds only the predicted labels."""
     labels: np.ndarray
-    classes: tuple[str, ...] = ()
-    """The names of the columns, where they have any."""
+    predicted: np.ndarray
+    classes: tuple[str, ...]
+    seeds: np.ndarray
+    ids: np.ndarray | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_numbered(self) -> bool:
+        return all(name.isdigit() for name in self.classes)
 
-def read_logits(path: Path) -> Logits:
-    found = _read_arrays(path) if suffix(path) in (".npz", ".npy") else _read_table(path)
-    # Rows of only 0 and 1 could be either, and as probabilities no temperature would change them.
-    if not_probabilities(found.logits).any() or np.isin(found.logits, (0, 1)).all():
-        return found
-    note = (
-        f"{path.name}: every row sums to 1, so these are probabilities, and their logarithms are the logits."
+    def at(self, rows: np.ndarray) -> "Logits":
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays)
+
+
+def read_logits(path: Path, columns: Mapping[str, str] | None = None, encoding: str | None = None) -> Logits:
+    """`columns` maps roles to the user's names. An empty name switches a role off."""
+    for role in set(columns or ()) - set(ROLES):
+        raise unknown("column role", role, ROLES)
+    if suffix(path) in (".npz", ".npy"):
+        return _read_arrays(path)
+    named = (columns or {}).get("label")
+    return _read_table(
+        read_table(path, expect=[named] if named else LABEL_NAMES, encoding=encoding), columns or {}
     )
-    if zeros := np.count_nonzero(found.logits == 0):
-        note += (
-            f" {zeros:,} zeros count as {LEAST_PROBABILITY:g}; unrounded values give a better temperature."
-        )
-    return replace(found, logits=np.log(found.logits.clip(LEAST_PROBABILITY)), notes=(*found.notes, note))
 
 
-def with_classes_of(first: Logits, other: Logits) -> Logits:
-    """`other`, with its columns in the order of `first`'s."""
-    counts = first.logits.shape[1], other.logits.shape[1]
-    if counts[0] != counts[1]:
-        raise InputError(f"{first.path} has {counts[0]} classes, but {other.path} has {counts[1]}.")
-    wanted, present = ([key(name) for name in file.classes] for file in (first, other))
-    if not (wanted and present):
-        return other
-    if set(wanted) != set(present):
-        names = [", ".join(map(quoted, file.classes[:10])) for file in (first, other)]
-        raise InputError(f"{first.path} has the classes {names[0]}, but {other.path} has {names[1]}.")
-    order = np.array([present.index(name) for name in wanted])
-    return replace(other, logits=other.logits[:, order], labels=order.argsort()[other.labels])
-
-
-def _checked(path: Path, logits: object, labels: object) -> tuple[np.ndarray, np.ndarray]:
+def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: object = NO_SEED) -> Logits:
     try:
-        return checked_logits(logits, labels)
+        logits, labels = checked_logits(logits, labels)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
+    classes = tuple(map(str, range(logits.shape[1])))
+    return Logits(source, logits, labels, logits.argmax(1), classes, np.broadcast_to(seeds, labels.shape))
 
 
 def _read_arrays(path: Path) -> Logits:
@@ -81,109 +78,166 @@ def _read_arrays(path: Path) -> Logits:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = {key(member.filename.removesuffix(".npy")): member for member in archive.infolist()}
-            chosen = [members.get("logits"), members.get("labels") or members.get("label")]
-            if not (chosen[0] and chosen[1]):
-                held = ", ".join(map(quoted, list(members)[:10])) or "nothing"
+            chosen = {name.removesuffix("s"): member for name, member in members.items()}
+            chosen = {
+                name: chosen[name] for name in ("logit", "label", "seed", "id", "rowid") if name in chosen
+            }
+            if not {"logit", "label"} <= chosen.keys():
+                held = listed(members) or "nothing"
                 raise InputError(f"{path} needs the arrays 'logits' and 'labels', but holds {held}. {how}")
-            if chosen[0].file_size + chosen[1].file_size > MAX_BYTES:
+            if sum(member.file_size for member in chosen.values()) > MAX_BYTES:
                 raise too_large(path)
-            arrays = [np.lib.format.read_array(archive.open(member)) for member in chosen if member]
+            arrays = {name: np.lib.format.read_array(archive.open(member)) for name, member in chosen.items()}
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError):
         raise InputError(f"{path} is no .npz file of plain numbers, or is damaged. {how}") from None
-    return Logits(path, *_checked(path, *arrays))
 
-
-def _read_table(path: Path) -> Logits:
-    table = read_table(path, expect=LABEL_NAMES)
-    if (label := next((name for name in LABEL_NAMES if name in table), None)) is None:
-        names = ", ".join(map(quoted, table.header[:20]))
-        raise InputError(
-            f"{path} has no column 'label' among: {names}. It needs that, and one for each class."
+    logits, labels, ids = arrays["logit"], arrays["label"], arrays.get("rowid", arrays.get("id"))
+    seeds = arrays.get("seed", np.arange(len(logits)) if logits.ndim == 3 else np.array(NO_SEED))
+    if logits.ndim == 3:  # (seeds, rows, classes)
+        count, rows, classes = logits.shape
+        logits, seeds = (
+            logits.reshape(count * rows, classes),
+            seeds.repeat(rows) if seeds.size == count else seeds,
         )
-    written = table.column(label)
-    if "" in written:
-        raise table.error(written.index(""), "the label is empty.")
-    if "logits" in table and isinstance(table.values("logits")[0], list):
-        logits = _listed(table)
-        labels = _label_numbers(table, written, [str(i) for i in range(logits.shape[1])])
-        return Logits(path, *_checked(path, logits, labels), notes=table.notes)
-
-    others = [name for i, name in enumerate(table.header) if i != table.index(label)]
-    label_keys = set(map(key, set(written)))
-    columns = _class_columns(table, others, label_keys)
-    if len(columns) < 2:
-        raise InputError(
-            f"{path} needs a column of numbers for each of two classes or more, not {len(columns)}."
+        labels, ids = (
+            a if a is None else np.tile(a, count) if a.ndim == 1 else a.ravel() for a in (labels, ids)
         )
-    notes = table.notes
-    if unused := [name for name in others if name not in columns]:
-        notes += (f"{path.name}: not taken for classes: {', '.join(map(quoted, unused))}.",)
-    named = dict(zip(_class_names(columns, label_keys), columns, strict=True))
-    if len(set(map(_spelled, named))) < len(columns):
-        raise InputError(
-            f"{path} has two columns for one class, among: {', '.join(map(quoted, columns[:20]))}."
-        )
-    is_numbered = all(map(WHOLE.fullmatch, named))
-    classes = sorted(named, key=lambda name: int(_spelled(name))) if is_numbered else list(named)
-    logits, labels = table.numbers([named[name] for name in classes]), _label_numbers(table, written, classes)
-    return Logits(path, logits, labels, () if is_numbered else tuple(classes), notes)
+    if seeds.dtype.kind not in "iu" or seeds.size not in (1, labels.size):
+        raise InputError(f"{path}: 'seed' must hold whole numbers, one for each row or for each set of rows.")
+    found = from_arrays(str(path), logits, labels, seeds.ravel())
+    if ids is not None and ids.shape == labels.shape:
+        found = replace(found, ids=np.array([label_key(name) for name in ids.tolist()], dtype=object))
+    logits, meaning = class_columns.as_logits(found.logits)
+    notes = () if meaning == "logits" else (f"{path.name}: 'logits' holds {meaning}.",)
+    return replace(found, logits=logits, notes=notes + _zeros_note(path, logits))
 
 
-def _listed(table: Table) -> np.ndarray:
-    """A column that holds each row's logits as one list, as JSON and Parquet can."""
-    cells = table.values("logits")
-    for i, cell in enumerate(cells):
-        if not isinstance(cell, list) or len(cell) != len(cells[0]):
-            raise table.error(
-                i, f"the logits are not a list of {len(cells[0])} numbers, as in the first row."
+def _zeros_note(path: Path, logits: np.ndarray) -> tuple[str, ...]:
+    least = class_columns.LEAST_PROBABILITY
+    zeros = np.count_nonzero(logits == np.log(least))
+    note = f"{path.name}: {zeros:,} probabilities of 0 count as {least:g}. Unrounded ones give a truer NLL."
+    return (note,) if zeros else ()
+
+
+def _find_label(table: Table, mapping: Mapping[str, str]) -> str:
+    present = [name for name in LABEL_NAMES if name in table]
+    whole = [
+        name for name in present if not class_columns.holds_fractions(table, name)
+    ]  # `gold` may be a class
+    for name in filter(None, [mapping.get("label"), *whole, *present]):
+        return table.header[table.index(name)]
+    raise InputError(
+        f"{table.path} has no column 'label' among: {listed(table.header)}. "
+        "Name the true labels' column with `--column label=NAME`."
+    )
+
+
+def _read_table(table: Table, mapping: Mapping[str, str]) -> Logits:
+    roles = {"label": _find_label(table, mapping)}
+    written = _filled(table, roles["label"], "label")
+    labels = set(map(spelled, set(written)))
+    # A blank or repeated name can't be looked up. If it is a class's, the lookup says so.
+    repeated = {name for name, count in Counter(table.header).items() if count > 1}
+    free = [name for name in table.header if name != roles["label"] and (name or name not in repeated)]
+    for role, usual in USUAL_NAMES.items():
+        found = [name for name in free if re.fullmatch(usual, key(name)) and spelled(name) not in labels]
+        found = [name for name in found if not class_columns.holds_fractions(table, name)]
+        if name := mapping.get(role, found[0] if found else ""):
+            roles[role] = table.header[table.index(name)]
+        free = [name for name in free if name not in (*found, *roles.values())]
+
+    unused = [name for name in table.header if name and name not in roles.values()]
+    table, series = _class_series(table, free, labels, mapping)
+    if series:
+        scores = class_columns.read_classes(table, series, labels)
+        logits, classes, predicted = scores.logits, scores.classes, scores.logits.argmax(1)
+        unused += [roles.pop("prediction")] if "prediction" in roles else []
+        unused = [
+            name for name in unused if not any(c == name or c.startswith(f"{name}[") for c in scores.columns)
+        ]
+        read = [f"{listed(scores.columns)} as {scores.meaning}"]
+    elif "prediction" in roles:
+        guesses = _filled(table, roles["prediction"], "prediction")
+        if labels.isdisjoint(guessed := set(map(spelled, set(guesses)))):
+            raise InputError(
+                f"{table.path}: no prediction ({listed(guessed)}) is a label ({listed(labels)})."
             )
-    columns = [list(column) for column in zip(*cells, strict=True)]
-    names = tuple(f"logits[{i}]" for i in range(len(columns)))
-    return replace(table, header=names, cells=columns).numbers(names)
+        classes = sorted(labels | guessed, key=lambda name: (len(name), name))
+        logits, predicted, read = np.empty((len(table), 0)), _class_numbers(table, guesses, classes), []
+    else:
+        raise InputError(
+            f"{table.path} has no column of numbers for each of two classes or more, among: "
+            f"{listed(table.header)}. {HOW_TO_NAME}"
+        )
+    read += [f"{quoted(name)} as the {role}" for role, name in roles.items()]
+    note = f"{table.path.name}: read {', '.join(read)}." + (f" Not used: {listed(unused)}." if unused else "")
+    return Logits(
+        str(table.path),
+        logits,
+        _class_numbers(table, written, classes),
+        predicted,
+        tuple(classes),
+        _seed_numbers(table, roles["seed"]) if "seed" in roles else np.full(len(table), NO_SEED),
+        _ids(table, roles["id"]) if "id" in roles else None,
+        (*table.notes, note, *_zeros_note(table.path, logits)),
+    )
 
 
-def _class_columns(table: Table, names: Sequence[str], labels: set[str]) -> list[str]:
-    """Those with a prefix such as `logit_`, or else all that are not plainly something other than a class."""
-
-    def is_text(name: str) -> bool:
-        top = table.cells[table.index(name)][:100]
-        cells = [as_text(cell) for cell in (top if isinstance(top, list) else top.to_pylist())]
-        return any(cells) and not any(map(NUMBER.fullmatch, cells))
-
-    prefixed = [name for name in names if PREFIX.match(name)]
-    if len(prefixed) > 1 and not labels.intersection(map(key, names)):
-        return prefixed
-    return [n for n in names if key(n) in labels or not (BESIDE.fullmatch(key(n)) or is_text(n))]
-
-
-def _class_names(columns: Sequence[str], labels: set[str]) -> list[str]:
-    """The columns' names, without a prefix that the labels lack."""
-    if not labels.intersection(map(key, columns)):
-        for prefix in (PREFIX, STEM):
-            matches = [match for name in columns if (match := prefix.match(name))]
-            if len(matches) == len(columns) and len({key(match[0]) for match in matches}) == 1:
-                return [match.string[match.end() :] for match in matches]
-    return list(columns)
+def _class_series(
+    table: Table, free: list[str], labels: set[str], mapping: Mapping[str, str]
+) -> tuple[Table, list[Series]]:
+    """The table with its lists spread over columns, and the columns that score the classes."""
+    for scale in ("logits", "probabilities"):
+        if named := mapping.get(scale):
+            columns = [named] if named in table else [name.strip() for name in named.split(",")]
+            columns = [table.header[table.index(name)] for name in columns]
+            if len(columns) == 1:
+                table, columns = class_columns.spread_list(table, columns[0])
+            return table, [class_columns.series_of(columns, labels)._replace(scale=scale, declared=True)]
+    if mapping.get("prediction"):
+        return table, []
+    columns = []
+    for name in free:
+        is_stem = re.fullmatch(class_columns.STEM, key(name))
+        table, spread = class_columns.spread_list(table, name) if is_stem else (table, [name])
+        columns += [c for c in spread if spelled(c) in labels or class_columns.holds_numbers(table, c)]
+    return table, class_columns.find_series(table, columns, labels)
 
 
-def _spelled(name: str) -> str:
-    return str(int(whole[1])) if (whole := WHOLE.fullmatch(name)) else key(name)
+def _filled(table: Table, column: str, role: str) -> list[str]:
+    written = table.column(column)
+    if "" in written:
+        raise table.error(written.index(""), f"the {role} is empty.")
+    return written
 
 
-def _label_numbers(table: Table, written: list[str], classes: Sequence[str]) -> np.ndarray:
+def _ids(table: Table, column: str) -> np.ndarray:
+    """As written, except that pandas may have turned 7 into 7.0."""
+    return np.array([name.removesuffix(".0") for name in table.column(column)], dtype=object)
+
+
+def _seed_numbers(table: Table, column: str) -> np.ndarray:
+    seeds = table.numbers([column])[:, 0]
+    if (odd := (seeds != seeds.round()) | (np.abs(seeds) > 2**53)).any():
+        raise table.error(int(odd.argmax()), "a seed must be a whole number of at most 15 digits.")
+    return seeds.astype(np.int64)
+
+
+def _class_numbers(table: Table, written: list[str], classes: Sequence[str]) -> np.ndarray:
     """By the classes' names if every label is one, else as numbers that count from 0."""
-    labels = {label: _spelled(label) for label in dict.fromkeys(written)}
-    by_name = {_spelled(name): i for i, name in enumerate(classes)}
+    labels = {label: spelled(label) for label in dict.fromkeys(written)}
+    by_name = {spelled(name): i for i, name in enumerate(classes)}
     by_position = {str(i): i for i in range(len(classes))}
+    by_position |= {"false": 0, "true": 1} if list(by_name) == ["0", "1"] else {}
     unmatched = [[label for label in labels if labels[label] not in way] for way in (by_name, by_position)]
     if all(unmatched):
         label = min(unmatched, key=len)[0]
         raise table.error(
             written.index(label),
             f"the label {quoted(label)} is out of range: a label is the name of a class's column "
-            f"({', '.join(map(quoted, classes[:10]))}), or its number from 0 to {len(classes) - 1}.",
+            f"({listed(classes)}), or its number from 0 to {len(classes) - 1}.",
         )
     way = by_position if unmatched[0] else by_name
     number = {label: way[spelling] for label, spelling in labels.items()}

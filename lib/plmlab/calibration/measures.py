@@ -26,17 +26,12 @@ class Reliability(NamedTuple):
         return float(np.nansum(self.rows * np.abs(self.accuracy - self.confidence)) / self.rows.sum())
 
 
-def not_probabilities(scores: np.ndarray) -> np.ndarray:
-    """For each row, whether it is no probability distribution."""
-    return (scores < 0).any(1) | (scores > 1 + 1e-6).any(1) | (np.abs(scores.sum(1) - 1) > SUM_TOLERANCE)
-
-
 def checked_probabilities(probabilities: Any) -> np.ndarray:
     p = checked_scores(probabilities, "probabilities")
     cause = (
         "These look like logits, so apply softmax: probabilities lie in [0, 1] and sum to 1. A row does not"
     )
-    refuse_rows(not_probabilities(p), cause)
+    refuse_rows((p < 0).any(1) | (p > 1 + 1e-6).any(1) | (np.abs(p.sum(1) - 1) > SUM_TOLERANCE), cause)
     return p
 
 
@@ -103,15 +98,21 @@ def floor_of(confidence: np.ndarray, bins: int = 10, binning: Binning = "width")
 
 def nll(logits: Any, labels: Any) -> float:
     """The mean negative log-likelihood of the gold class, in nats. It takes logits, which don't underflow."""
-    z, gold = checked_logits(logits, labels)
-    return float((logsumexp(z, axis=1) - z[np.arange(len(z)), gold]).mean())
+    return float(row_losses(*checked_logits(logits, labels)).mean())
+
+
+def row_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return logsumexp(logits, axis=1) - logits[np.arange(len(logits)), labels]
 
 
 def brier(probabilities: Any, labels: Any) -> float:
     """The mean squared distance from the one-hot label, summed over classes: from 0 to 2."""
     p = checked_probabilities(probabilities)
-    gold = checked_labels(labels, p.shape)
-    return float((np.einsum("rc,rc->r", p, p) - 2 * p[np.arange(len(p)), gold] + 1).mean())
+    return float(row_briers(p, checked_labels(labels, p.shape)).mean())
+
+
+def row_briers(p: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.einsum("rc,rc->r", p, p) - 2 * p[np.arange(len(p)), labels] + 1
 
 
 def accuracy_at_coverage(confidence: np.ndarray, right: np.ndarray, coverage: np.ndarray) -> np.ndarray:

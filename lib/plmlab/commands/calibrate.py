@@ -2,17 +2,21 @@
 
 import json
 import sys
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from plmlab.calibration.analysis import ece_estimate, measures_of, quiet_fit
-from plmlab.calibration.logit_files import Logits, read_logits, with_classes_of
+from plmlab.calibration.analysis import ece_estimate, measures_of
+from plmlab.calibration.class_columns import HOW_TO_NAME
+from plmlab.calibration.logit_files import Logits, read_logits
+from plmlab.calibration.matching import by_seed, with_classes_of
 from plmlab.calibration.measures import check_bins, reliability, top_label
 from plmlab.errors import InputError
 from plmlab.files import replacing
-from plmlab.metrics.temperature import at_bound
+from plmlab.metrics.temperature import BoundWarning, Temperature, fit_temperature, supported_temperature
 
 FOLDS = 5
 PICTURES = (".png", ".pdf", ".svg")
@@ -29,64 +33,113 @@ LINES = {
 JUDGED = {
     "test": "It is judged on the {rows:,} test rows, which did not fit it.",
     "cross-validation": "It is judged by cross-validation: each row is scaled by a fit to other rows.",
-    None: "A single row leaves none to judge it on.",
 }
 
 
+class Seeds(NamedTuple):
+    """A file's seeds, which share their rows."""
+
+    logits: np.ndarray
+    """(seeds, rows, classes)"""
+    labels: np.ndarray
+
+    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.logits.reshape(-1, self.logits.shape[2]), np.tile(self.labels, len(self.logits))
+
+
 def calibrate_file(
-    file: Path, *, test: Path | None = None, as_json: bool = False, figure: Path | None = None, bins: int = 10
+    file: Path,
+    *,
+    test: Path | None = None,
+    as_json: bool = False,
+    figure: Path | None = None,
+    bins: int = 10,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> None:
     check_bins(bins)
     if figure and (figure.suffix.lower() not in PICTURES or figure.is_dir()):
         raise InputError(f"--figure takes a file that ends in .png, .pdf or .svg, not {figure}.")
-    own = read_logits(file)
-    other = with_classes_of(own, read_logits(test)) if test else None
-    notes = [*own.notes, *(other.notes if other else ())]
-    if other and same_rows(own, other):
-        notes.append(f"{other.path.name} holds the rows that fit the temperature, so it can't judge it.")
-        other = None
+    first = read_scored(file, columns, encoding)
+    given = stacked(first)
+    held_out = stacked(with_classes_of(first, read_scored(test, columns, encoding))) if test else None
+    if held_out and same_rows(given, held_out):
+        print(f"{test} holds the rows that fit the temperature, so it can't judge it.", file=sys.stderr)
+        held_out = None
 
-    temperature = quiet_fit(own.logits, own.labels)
-    judged = other or own
-    scaled = other.logits / temperature if other else cross_validated(own.logits, own.labels)
+    temperature, why_none = fit(given)
+    scaled = None
+    if not why_none:
+        scaled = (
+            held_out._replace(logits=held_out.logits / temperature) if held_out else cross_validated(given)
+        )
     report = {
-        "rows": len(own.labels),
-        "classes": own.logits.shape[1],
+        **sizes(given),
+        "classes": len(first.classes),
         "bins": bins,
-        **measured(own.logits, own.labels, bins),
+        **measured(given, bins),
         "temperature": temperature,
-        "judged_on": "test" if other else None if scaled is None else "cross-validation",
-        "test": {"rows": len(other.labels), **measured(other.logits, other.labels, bins)} if other else None,
-        "scaled": None if scaled is None else measured(scaled, judged.labels, bins),
+        "why_no_temperature": why_none or None,
+        "judged_on": None if why_none else "test" if held_out else "cross-validation",
+        "test": sizes(held_out) | measured(held_out, bins) if held_out else None,
+        "scaled": measured(scaled, bins) if scaled else None,
     }
-    for note in filter(None, [*notes, at_bound(temperature)]):
-        print(note, file=sys.stderr)
     if figure:
-        save_diagram(figure, judged, scaled, bins)
+        save_diagram(figure, (test if test and held_out else file).name, held_out or given, scaled, bins)
+    if as_json and why_none:
+        print(why_none, file=sys.stderr)
     print(json.dumps(report, indent=1) if as_json else as_text(report))
 
 
-def same_rows(first: Logits, second: Logits) -> bool:
+def read_scored(path: Path, columns: Mapping[str, str] | None, encoding: str | None) -> Logits:
+    found = read_logits(path, columns, encoding)
+    for note in found.notes:
+        print(note, file=sys.stderr)
+    if not found.logits.size:
+        raise InputError(f"{path} has predicted labels, but no scores for two classes or more. {HOW_TO_NAME}")
+    return found
+
+
+def stacked(file: Logits) -> Seeds:
+    parts = list(by_seed(file).values())
+    return Seeds(np.stack([part.logits for part in parts]), parts[0].labels)
+
+
+def same_rows(first: Seeds, second: Seeds) -> bool:
     """In any order."""
     if first.logits.shape != second.logits.shape:
         return False
-    weights = np.random.default_rng(0).normal(size=first.logits.shape[1])
-    digests = [np.sort(file.logits.clip(-1e6) @ weights + file.labels) for file in (first, second)]
+    weights = np.random.default_rng(0).normal(size=first.logits.shape[2])
+    digests = [np.sort(file.logits.clip(-1e6) @ weights + file.labels, None) for file in (first, second)]
     return np.allclose(digests[0], digests[1], rtol=0, atol=1e-4)  # a copy may be rounded
 
 
-def cross_validated(logits: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-    """Each row's logits over a temperature that other rows fitted. None for a single row."""
-    if len(labels) < 2:
-        return None
-    folds = np.random.default_rng(0).permutation(len(labels)) % FOLDS
-    fitted = [quiet_fit(logits[folds != fold], labels[folds != fold]) for fold in range(folds.max() + 1)]
-    return logits / np.array(fitted)[folds, None]
+def fit(seeds: Seeds) -> Temperature:
+    """One temperature for all seeds. They repeat the rows, so one seed alone must have enough of them."""
+    one = supported_temperature(seeds.logits[0], seeds.labels)
+    return one if one.why_none or len(seeds.logits) == 1 else supported_temperature(*seeds.pooled())
 
 
-def measured(logits: np.ndarray, labels: np.ndarray, bins: int) -> dict[str, float]:
-    interval = ece_estimate([top_label(logits, labels)], bins).on_rows
-    return measures_of(logits, labels, bins) | {"ece_low": interval.low, "ece_high": interval.high}
+def cross_validated(seeds: Seeds) -> Seeds:
+    """Each row's logits over a temperature that other rows fitted."""
+    folds = np.random.default_rng(0).permutation(len(seeds.labels)) % FOLDS
+    others = (Seeds(seeds.logits[:, folds != fold], seeds.labels[folds != fold]) for fold in range(FOLDS))
+    with warnings.catch_warnings(action="ignore", category=BoundWarning):
+        fitted = np.array([fit_temperature(*part.pooled()) for part in others])
+    return seeds._replace(logits=seeds.logits / fitted[folds, None])
+
+
+def sizes(seeds: Seeds) -> dict[str, float]:
+    return {"rows": len(seeds.logits) * len(seeds.labels), "seeds": len(seeds.logits)}
+
+
+def measured(seeds: Seeds, bins: int) -> dict[str, float]:
+    """The mean over seeds. The interval counts a row once, however many seeds scored it."""
+    each = [measures_of(logits, seeds.labels, bins) for logits in seeds.logits]
+    means = {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}
+    ece = ece_estimate(dict(enumerate(top_label(z, seeds.labels) for z in seeds.logits)), bins).on_rows
+    low, high = (ece.low, ece.high) if ece.rows > 1 else (0.0, 1.0)
+    return means | {"ece_low": max(low, 0.0), "ece_high": min(high, 1.0)}
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -96,17 +149,19 @@ def as_text(report: dict[str, Any]) -> str:
     rows = {"": list(shown)}
     for name, form in LINES.items():
         rows[name] = [form.format(**values).replace("%", "") for values in shown.values()]
-    return "\n".join(
-        [
-            f"Rows: {report['rows']:,}. Classes: {report['classes']:,}. Bins: {report['bins']:,}.\n",
-            *(name.ljust(26) + "".join(cell.rjust(18) for cell in cells) for name, cells in rows.items()),
-            f"\nTemperature: {report['temperature']:.4f}. Divide the logits by it before softmax.",
-            JUDGED[report["judged_on"]].format(**(report["test"] or report)),
-        ]
-    )
+    lines = [f"Rows: {report['rows']:,}. Classes: {report['classes']:,}. Bins: {report['bins']:,}."]
+    if (seeds := report["seeds"]) > 1:
+        lines.append(
+            f"They are {seeds} seeds of {report['rows'] // seeds:,} rows. Each measure is their mean."
+        )
+    lines += ["", *(name.ljust(26) + "".join(c.rjust(18) for c in cells) for name, cells in rows.items()), ""]
+    if report["why_no_temperature"]:
+        return "\n".join([*lines, report["why_no_temperature"]])
+    lines.append(f"Temperature: {report['temperature']:.4f}. Divide the logits by it before softmax.")
+    return "\n".join([*lines, JUDGED[report["judged_on"]].format(**(report["test"] or report))])
 
 
-def save_diagram(path: Path, judged: Logits, scaled: np.ndarray | None, bins: int) -> None:
+def save_diagram(path: Path, title: str, judged: Seeds, scaled: Seeds | None, bins: int) -> None:
     from matplotlib.figure import Figure  # slow to import, and seldom needed
 
     from plmlab.calibration.diagrams import draw_reliability
@@ -116,11 +171,12 @@ def save_diagram(path: Path, judged: Logits, scaled: np.ndarray | None, bins: in
     figure = Figure(figsize=(4.2, 5))
     top, bottom = figure.subplots(2, height_ratios=[3, 1])
     curves = {}
-    for name, logits in {"as given": judged.logits, "scaled": scaled}.items():
-        if logits is not None:
-            curve = reliability(*top_label(logits, judged.labels), bins)
-            curves[f"{name}: ECE {curve.ece:.2%}"] = curve
+    for name, seeds in {"as given": judged, "scaled": scaled}.items():
+        if seeds:
+            ece = np.mean([reliability(*top_label(z, seeds.labels), bins).ece for z in seeds.logits])
+            curves[f"{name}: ECE {ece:.2%}"] = reliability(*top_label(*seeds.pooled()), bins)
     draw_reliability(top, bottom, curves)
-    top.set_title(f"{judged.path.name}, {len(judged.labels):,} rows")
+    repeats = f" × {len(judged.logits)} seeds" if len(judged.logits) > 1 else ""
+    top.set_title(f"{title}, {len(judged.labels):,} rows{repeats}")
     with replacing(path) as scratch:
         figure.savefig(scratch)

@@ -1,0 +1,180 @@
+"""`plmlab compare`: is A better than B, or lucky?"""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, softmax, stdtrit
+
+from plmlab.calibration.analysis import ece_estimate
+from plmlab.calibration.logit_files import Logits, read_logits
+from plmlab.calibration.matching import by_seed, with_classes_of, with_rows_of
+from plmlab.calibration.measures import row_briers, row_losses, top_label
+from plmlab.calibration.stored_runs import read_runs
+from plmlab.errors import InputError, unknown
+from plmlab.options import project_folder
+from plmlab.reporting.stats import FEWEST_ROWS, FEWEST_SEEDS, Estimate, estimate
+
+POWER = 0.8
+MOST_SEEDS = 1000
+
+
+class Metric(NamedTuple):
+    title: str
+    better: int
+    """1 if higher is better, else -1."""
+    in_percent: bool
+    of_rows: Callable[[Logits], np.ndarray] | None
+
+
+METRICS = {
+    "accuracy": Metric("Accuracy", 1, True, lambda file: file.predicted == file.labels),
+    "nll": Metric("NLL", -1, False, lambda file: row_losses(file.logits, file.labels)),
+    "brier": Metric("Brier score", -1, False, lambda file: row_briers(softmax(file.logits, 1), file.labels)),
+    "ece": Metric("ECE", -1, True, None),
+}
+
+
+def compare_systems(
+    a: str,
+    b: str,
+    *,
+    metric: str = "accuracy",
+    as_json: bool = False,
+    untrained: bool = False,
+    out: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> None:
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    systems = []
+    for name in (str(a), str(b)):
+        path = Path(name).expanduser()
+        is_file = path.exists() and not path.is_dir()
+        found = read_logits(path, columns, encoding) if is_file else read_runs(name, out or project_folder())
+        for note in found.notes:
+            print(note, file=sys.stderr)
+        if metric != "accuracy" and not found.logits.size:
+            raise InputError(
+                f"{name} has predicted labels but no scores, so it has an accuracy and no {metric}."
+            )
+        systems.append(found)
+    first, second = systems
+    if first.logits.size and second.logits.size:
+        second = with_classes_of(first, second)
+    report = comparison(by_seed(first), by_seed(second), metric, untrained)
+    print(json.dumps(report, indent=1) if as_json else report["summary"])
+
+
+def comparison(
+    a: Mapping[int, Logits], b: Mapping[int, Logits], metric: str, untrained: bool = False
+) -> dict[str, Any]:
+    """The report on two systems' seeds. With `untrained`, a side with one set of predictions has no seed."""
+    if untrained and min(len(a), len(b)) > 1:
+        raise InputError(
+            "--untrained is for a system with one set of predictions, but both have several seeds."
+        )
+    reference = next(iter(a.values()))
+    b = {seed: with_rows_of(reference, rows) for seed, rows in b.items()}
+    scores = [score(side, metric) for side in (a, b)]
+    scores = [s.on_rows if untrained and s.seeds == 1 else s for s in scores]
+    gap = scores[0] - scores[1]
+    paired = len(gap.arms) == 1 and gap.seeds > 0
+    used = [gap.arms[0].seeds if paired else side.arms[0].seeds for side in scores]
+    if paired:
+        scores = [Estimate((side.arms[0].at(used[0]),), side.rows) for side in scores]
+    verdict = (gap * METRICS[metric].better).verdict
+    seeds_needed, rows_needed = needed(gap) if verdict == "inconclusive" else (None, None)
+    report = {
+        "metric": metric,
+        "a": scores[0].value,
+        "b": scores[1].value,
+        "difference": gap.value,
+        "low": None if math.isnan(gap.low) else gap.low,
+        "high": None if math.isnan(gap.high) else gap.high,
+        "seeds": gap.seeds,
+        "paired": paired,
+        "rows": gap.rows,
+        "verdict": verdict,
+        "seeds_needed": seeds_needed,
+        "rows_needed": rows_needed,
+    }
+    left_out = len(a) + len(b) - sum(map(len, used)) if paired else 0
+    return report | {"summary": "\n".join(sentences(report, [len(seeds) for seeds in used], left_out))}
+
+
+def score(seeds: Mapping[int, Logits], metric: str) -> Estimate:
+    if of_rows := METRICS[metric].of_rows:
+        return estimate({seed: of_rows(rows) for seed, rows in seeds.items()})
+    return ece_estimate({seed: top_label(rows.logits, rows.labels) for seed, rows in seeds.items()})
+
+
+def needed(gap: Estimate) -> tuple[int | None, int | None]:
+    """The seeds and test rows that would show a true gap of this size four times in five.
+
+    Where the rows' noise is the larger, they grow until it takes half of what the gap allows.
+    """
+    if gap.too_few_seeds or gap.rows < FEWEST_ROWS:
+        return max(gap.seeds, FEWEST_SEEDS) if gap.seeds else 0, max(gap.rows, FEWEST_ROWS)
+    allowed = (gap.value / (ndtri(0.975) + ndtri(POWER))) ** 2
+    if allowed < 1e-20:
+        return None, None
+    arms, by_row = gap.variances
+    growth = max(1.0, by_row / allowed * (2 if gap.seeds else 1))
+    rows, by_row = math.ceil(gap.rows * growth), by_row / growth
+    if not gap.seeds:
+        return 0, rows
+    for seeds in range(gap.seeds, MOST_SEEDS + 1):
+        parts = [(variance * had / max(had, seeds), max(had, seeds)) for variance, had in arms]
+        total = by_row + sum(variance for variance, _ in parts)
+        spread = sum(variance**2 / (count - 1) for variance, count in parts)
+        freedom = min(total**2 / spread if spread else math.inf, rows - 1)
+        if (stdtrit(freedom, 0.975) + stdtrit(freedom, POWER)) * math.sqrt(total) <= abs(gap.value):
+            return seeds, rows
+    return None, None
+
+
+def sentences(report: dict[str, Any], seeds: list[int], left_out: int) -> list[str]:
+    metric, rows = METRICS[report["metric"]], report["rows"]
+    scale, digits, unit = (100, 2, " points") if metric.in_percent else (1, 4, "")
+    a, b = (f"{report[side]:.2%}" if metric.in_percent else f"{report[side]:.4f}" for side in "ab")
+    finding = {"supported": "A is better than B", "contradicted": "B is better than A"}
+    gap = f"A − B is {scale * report['difference']:+.{digits}f}{unit}"
+    if report["low"] is not None:
+        low, high = (f"{scale * report[end]:+.{digits}f}" for end in ("low", "high"))
+        gap += f", with a 95% interval of {low} to {high}"
+    if report["paired"]:
+        basis = f"{seeds[0]} paired seeds" if seeds[0] > 1 else "one seed"
+        basis += f" (leaving out {left_out} that only one side has)" if left_out else ""
+    elif report["seeds"]:
+        counts = [{0: "no training", 1: "one seed"}.get(count, f"{count} seeds") for count in seeds]
+        basis = f"{counts[0]} of A and {counts[1]} of B, unpaired,"
+    else:
+        basis = "no training,"
+    lines = [
+        f"{finding.get(report['verdict'], 'Inconclusive')}: {gap}.",
+        f"{metric.title}{' (lower is better)' if metric.better < 0 else ''} is {a} for A and {b} for B, "
+        f"from {basis} on {rows:,} test rows.",
+    ]
+    return [*lines, advice(report)] if report["verdict"] == "inconclusive" else lines
+
+
+def advice(report: dict[str, Any]) -> str:
+    seeds, rows = report["seeds_needed"], report["rows_needed"]
+    if 0 < report["seeds"] < FEWEST_SEEDS:
+        return (
+            f"Too few seeds to tell a better model from a lucky one: that takes {FEWEST_SEEDS} seeds "
+            "of each, and 5 are safer. For a system that involves no training, give --untrained."
+        )
+    if report["rows"] < FEWEST_ROWS:
+        return f"Too few test rows: a verdict takes at least {FEWEST_ROWS}."
+    if rows is None:
+        return f"The gap is too small for {MOST_SEEDS:,} seeds, or any number of rows, to settle."
+    wanted = [f"{seeds} seeds of each"] if seeds > report["seeds"] else []
+    wanted += [f"{round(rows, 2 - len(str(rows))):,} test rows"] if rows > report["rows"] else []
+    return f"If the gap is real, about {' and '.join(wanted)} would show it four times in five."

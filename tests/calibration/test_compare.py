@@ -1,0 +1,175 @@
+import json
+import shutil
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import softmax
+from sklearn.metrics import brier_score_loss, log_loss
+
+from plmlab.calibration import ece
+from plmlab.calibration.logit_files import read_logits
+from plmlab.calibration.matching import by_seed
+from plmlab.commands.compare import compare_systems, comparison, needed
+from plmlab.errors import InputError
+from plmlab.reporting import compare
+
+ROOT = Path(__file__).parents[2]
+PETS, ROWS = np.array(["dog", "cat", "emu"]), 300
+LABELS = np.random.default_rng(0).integers(3, size=ROWS)
+
+
+def logits_of(skill, seed):
+    """Calibrated at a skill of 1.5, and too sure below it."""
+    noise = np.random.default_rng([seed, round(100 * skill)]).normal(size=(ROWS, 3))
+    return (1.5 * (skill * np.eye(3)[LABELS] + noise)).round(4)
+
+
+def system(skill, seeds=range(5)):
+    parts = [pd.DataFrame(logits_of(skill, seed), columns=PETS).assign(seed=seed) for seed in seeds]
+    return pd.concat(part.assign(label=PETS[LABELS], row_id=range(ROWS)) for part in parts)
+
+
+@pytest.fixture
+def report(tmp_path, capsys):
+    def run(a, b, **options):
+        names = []
+        for name, side in {"a.csv": a, "b.csv": b}.items():
+            if isinstance(side, pd.DataFrame):
+                side.to_csv(tmp_path / name, index=False)
+            names.append(str(tmp_path / name if isinstance(side, pd.DataFrame) else side))
+        compare_systems(*names, as_json=True, **options)
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+ORACLES = {
+    "accuracy": lambda p: np.mean(p.argmax(1) == LABELS),
+    "nll": lambda p: log_loss(LABELS, p),
+    "brier": lambda p: brier_score_loss(LABELS, p),
+    "ece": lambda p: ece(p, LABELS),
+}
+
+
+@pytest.mark.parametrize("metric", ORACLES)
+def test_the_better_system_wins_by_every_metric(metric, report):
+    a, b = (np.mean([ORACLES[metric](softmax(logits_of(k, s), 1)) for s in range(5)]) for k in (1.5, 0.5))
+    found = report(system(1.5), system(0.5), metric=metric)
+    assert [found["a"], found["b"], found["difference"]] == pytest.approx([a, b, a - b])
+    assert (found["verdict"], found["seeds"], found["rows"], found["paired"]) == ("supported", 5, ROWS, True)
+    assert found["summary"].startswith("A is better than B")
+    assert report(system(0.5), system(1.5), metric=metric)["verdict"] == "contradicted"
+
+
+def test_the_order_of_rows_seeds_and_columns_does_not_count(report):
+    shuffled = system(1.4).sample(frac=1, random_state=0).iloc[:, ::-1]
+    assert report(system(1.5), shuffled, metric="nll") == report(system(1.5), system(1.4), metric="nll")
+
+
+def test_arrays_and_predicted_labels_read_as_the_table_does(report, tmp_path):
+    table = system(1.4, [4, 3, 2, 1, 0])
+    expected, logits = report(system(1.5), table), table[PETS].to_numpy()
+    guesses = table.drop(columns=PETS).assign(y_pred=PETS[logits.argmax(1)])
+    np.savez(tmp_path / "flat.npz", logits=logits, labels=np.tile(LABELS, 5), seed=table.seed)
+    np.savez(tmp_path / "deep.npz", logits=logits.reshape(5, ROWS, 3)[::-1], labels=LABELS)
+    for other in (guesses, tmp_path / "flat.npz", tmp_path / "deep.npz"):
+        assert report(system(1.5), other) == expected
+    with pytest.raises(InputError, match="no scores"):
+        report(system(1.5), guesses, metric="nll")
+
+
+def test_seeds_pair_by_number_or_not_at_all(report):
+    shared = report(system(1.5, [1, 2, 3]), system(1.4, [1, 2, 3]))
+    found = report(system(1.5, [0, 1, 2, 3]), system(1.4, [3, 2, 1, 9]))
+    assert found | {"summary": ""} == shared | {"summary": ""}
+    assert "leaving out 2" in found["summary"]
+    apart = report(system(1.5, [0, 1, 2]), system(0.5, [5, 6, 7, 8]))
+    assert (apart["paired"], apart["seeds"], apart["verdict"]) == (False, 3, "supported")
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_one_or_two_seeds_settle_nothing(seeds, report):
+    found = report(system(3, range(seeds)), system(0.1, range(seeds)))
+    assert (found["verdict"], found["low"], found["high"]) == ("inconclusive", None, None)
+    assert (found["seeds"], found["seeds_needed"]) == (seeds, 3)
+
+
+def test_untrained_systems_get_the_paired_t_interval_of_their_rows(report):
+    a, b = (system(skill, [0]).drop(columns="seed") for skill in (1.5, 0.5))
+    right = [1.0 * (logits_of(skill, 0).argmax(1) == LABELS) for skill in (1.5, 0.5)]
+    found = report(a, b, untrained=True)
+    assert (found["low"], found["high"]) == pytest.approx(stats.ttest_rel(*right).confidence_interval())
+    assert (found["seeds"], found["verdict"]) == (0, "supported")
+    assert report(system(1.5), b)["verdict"] == "inconclusive"
+    assert report(system(1.5), b, untrained=True)["verdict"] == "supported"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda b: b[b.row_id != 7], "only one of them has the ids '7'"),
+        (lambda b: b[b.row_id != 7].drop(columns="row_id"), "has 300 and .* has 299"),
+        (lambda b: b.assign(row_id=b.row_id.replace(7, 8)), "the id '8' more than once"),
+        (lambda b: b.assign(label=b.label.replace({"dog": "cat", "cat": "dog"})), "differ in the labels"),
+        (lambda b: b.sort_values(["seed", "label"]).drop(columns="row_id"), "another order"),
+        (lambda b: b.rename(columns={"emu": "yak"}).replace("emu", "yak"), "has the classes"),
+        (lambda b: b[:-1], "seed 4 of"),
+    ],
+)
+def test_files_that_do_not_match_are_refused(change, cause, report):
+    with pytest.raises(InputError, match=cause):
+        report(system(1.5), change(system(1.4)))
+
+
+def test_a_system_against_itself_is_an_open_case_that_nothing_settles(report):
+    found = report(system(1.5), system(1.5))
+    assert (found["difference"], found["verdict"], found["seeds_needed"]) == (0, "inconclusive", None)
+
+
+def test_the_seeds_and_rows_that_it_asks_for_do_settle_the_case():
+    rng = np.random.default_rng(0)
+
+    def gap(seeds, rows, exact=False):
+        by_seed, by_row = rng.normal(size=(seeds, 1)), 10 * rng.normal(size=rows)
+        if exact:  # a pilot that measures the gap and both spreads exactly
+            by_seed, by_row = stats.zscore(by_seed, ddof=1), 10 * stats.zscore(by_row, ddof=1)
+        return compare(1 + by_seed + by_row, np.zeros((seeds, rows)))
+
+    pilot = gap(5, 200, exact=True)
+    seeds, rows = needed(pilot)
+    assert pilot.verdict == "inconclusive"
+    assert 0.7 < np.mean([gap(seeds, rows).verdict == "supported" for _ in range(300)]) < 0.9
+
+
+def test_stored_runs_are_found_by_id_pattern_or_folder(report, tmp_path):
+    records = ROOT / "results" / "cpu" / "records" / "cet"
+    for folder in records.glob("*-obqa-all-MiniLM*"):
+        shutil.copytree(folder, tmp_path / "runs" / "cet" / folder.name)
+    accuracies = {}
+    for method in ("cet", "finetune"):
+        arrays = [np.load(path) for path in records.glob(f"{method}-obqa-all-*/arrays.npz")]
+        accuracies[method] = np.mean([a["test_logits"].argmax(1) == a["test_labels"] for a in arrays])
+    found = report("cet-obqa", "finetune-obqa*", out=tmp_path)
+    assert found["difference"] == pytest.approx(accuracies["cet"] - accuracies["finetune"])
+    assert found["seeds"] == len(arrays)
+    assert report(records / "cet-obqa-all-*", "finetune-obqa", out=tmp_path) == found
+    (folder,) = records.glob("cet-obqa-all-*-seed1-*")
+    assert report(folder, "finetune-obqa-all-MiniLM-L6-v2-seed1", out=tmp_path)["seeds"] == 1
+    for name, cause in {"obqa": "different settings", "nothing": "no file, and no run"}.items():
+        with pytest.raises(InputError, match=cause):
+            report(name, "cet-obqa", out=tmp_path)
+
+
+def test_real_seeds_of_one_model_get_a_verdict_one_time_in_twenty(real_data):
+    rng, verdicts = np.random.default_rng(0), []
+    for name in ("mnli", "snli"):
+        seeds = list(by_seed(read_logits(real_data / "bert_seeds" / f"{name}.csv.gz")).values())
+        for five in combinations(range(9), 5):  # each way to halve ten
+            a = dict(enumerate(seeds[i] for i in five))
+            b = dict(enumerate(seeds[i] for i in rng.permutation(10) if i not in five))
+            verdicts.append(comparison(a, b, "accuracy")["verdict"] != "inconclusive")
+    assert 0.02 <= np.mean(verdicts) <= 0.08

@@ -15,7 +15,8 @@ from plmlab.errors import InputError
 def test_label_keys():
     classes = [
         ["1", "1.0", 1, 1.0, "+1", " 1.00", "1,0", "1.000000000000000000e+00"],
-        ["0", "-0.0"],
+        ["0", "-0.0", "0E+00"],
+        ["12", "1.2e+01"],
         ["Not spam", "not  spam", "NOT\xa0SPAM "],
         ["TRUE", True],
         *(

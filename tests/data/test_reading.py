@@ -204,6 +204,7 @@ def test_other_columns_are_mapped_by_name_or_number(write):
     ("task", "content", "message"),
     [
         ("choice", "question,A,B,answer\nWhy?,x,y,A\n,x,y,A\n", "row 3: the question is empty"),
+        ("choice", "question,A,B,answer\n,x,y,A\n", "row 2: the question is empty"),
         ("choice", "question,A,B,C,answer\nWhy?,x,,z,A\n", "row 2: option 2 is empty"),
         ("choice", "question,A,B,answer\nWhy?,x,,A\n", "row 2: a question needs two options"),
         ("choice", "question,A,B,D,answer\nWhy?,x,y,z,A\n", "no column for the options"),

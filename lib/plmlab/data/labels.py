@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 # Not 007 or 1.10, which may be codes, nor 1,000.
-WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]*))(?:\.0*(?:e\+00)?|,00?)?")
+WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]*))(?:\.0*|,00?)?")
+SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?e\+0[0-9]")
 
 
 def label_key(label: object) -> str:
     """The same for all spellings of one class: `Yes` and ` yes`, or `1` and `1.0`."""
     text = unicodedata.normalize("NFKC", str(label)).casefold().replace("\u2212", "-")
     text = " ".join(re.sub("[\u200b\ufeff]", "", text).split())
+    if SCIENTIFIC.fullmatch(text):  # as numpy.savetxt writes every number
+        text = str(float(text))
     return str(int(number[1])) if len(text) < 100 and (number := WHOLE_NUMBER.fullmatch(text)) else text
 
 

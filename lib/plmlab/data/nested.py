@@ -14,7 +14,7 @@ from plmlab.errors import InputError
 
 MAX_DEPTH = 10
 """Fields nested deeper are no columns of their own."""
-BETWEEN = re.compile(r"[\s,\ufeff]*")
+BETWEEN = re.compile(r"(?:[\s,\ufeff]++|//[^\n]*+)*+")
 Record = tuple[int, Any]
 
 
@@ -133,6 +133,8 @@ def with_fields(table: Table, name: str) -> Table:
             return table
         records.append((row, {name: value}))
     fields, j = _from_records(table.path, records), table.index(name)
+    if fields.header == (name,):  # no cell has a field
+        return table
     header = (*table.header[:j], *fields.header, *table.header[j + 1 :])
     return replace(table, header=header, cells=[*table.cells[:j], *fields.cells, *table.cells[j + 1 :]])
 

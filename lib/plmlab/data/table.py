@@ -179,7 +179,8 @@ def from_rows(path: Path, header: Sequence[str], rows: Sequence[Row], notes: tup
     for number, cells in rows:
         if len(cells) < width or filled(cells[width:]):
             found = len(cells) if len(cells) < width else len(trimmed(cells))
-            hint = " A field that holds the separator needs quotes round it." if found > width else ""
+            hint = " A field that holds the separator needs quotes round it."
+            hint = hint if found > width else f" It begins {quoted(cells[0])}."
             raise broken(path, number, f"{found} field{'s' * (found > 1)} where the table has {width}.{hint}")
     columns = [[cells[j] for _, cells in rows] for j in range(width)]
     return Table(path, tuple(header), [number for number, _ in rows], columns, notes)

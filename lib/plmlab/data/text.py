@@ -60,7 +60,8 @@ def _is_utf8(content: bytes) -> bool:
 def guess_encoding(content: bytes, path: Path) -> str:
     """charset_normalizer's choice. Left to itself, it takes some UTF-8 and lone accents for Chinese."""
     sample, candidates = content, WIDE
-    if not (content[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\n\0" in content or b"\0\n" in content):
+    wide_line_ends = max(content.count(b"\n\0"), content.count(b"\0\n"))
+    if content[:2] not in (b"\xff\xfe", b"\xfe\xff") and 2 * wide_line_ends <= content.count(b"\n"):
         if content.startswith(codecs.BOM_UTF8) or _is_utf8(content):
             return "utf-8"
         # It looks at a few excerpts only, so it gets the lines that can tell it something.

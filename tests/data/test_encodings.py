@@ -15,6 +15,8 @@ TEXTS = [
     ("big5", ["我們明天去公園散步。", "這本書很有意思", "請把門關上"]),
     ("cp1256", ["سنذهب إلى الحديقة غدا", "هذا الكتاب ممتع", "أغلق الباب من فضلك"]),
     ("cp1251", ["Завтра мы пойдём в парк", "Эта книга интересная", "Закройте дверь"]),
+    ("cp1253", ["Αύριο θα πάμε στο πάρκο", "Το βιβλίο είναι ενδιαφέρον", "Κλείσε την πόρτα"]),
+    ("cp1255", ["מחר נלך לפארק", "הספר הזה מעניין", "סגור את הדלת בבקשה"]),
     ("cp949", ["내일 공원에 갑니다", "이 책은 재미있습니다", "문을 닫아 주세요"]),
     ("utf-8", ["ÀÉÎÕÜ àéîõü", "x²+y²≤∞ ±§¶", "很好"]),
     ("utf-16-le", ["这本书很有意思", "Größe"]),
@@ -34,6 +36,12 @@ def test_text_comes_back_as_it_was_saved(write, encoding, texts, english_rows):
     found = read_table(write("a.csv", saved(texts, encoding)))
     assert found.values("text") == texts
     assert any("is read as" in note for note in found.notes) == (not encoding.startswith("utf"))
+
+
+def test_an_encoding_that_is_not_among_ours_is_refused(write):
+    texts = ["Zażółć gęślą jaźń", "Żółć i żółw"]
+    with pytest.raises(InputError, match="give `--encoding`"):
+        read_table(write("a.csv", saved(texts, "cp1250")))
 
 
 def test_inspect_names_the_encoding(write, capsys):

@@ -136,9 +136,10 @@ def read_delimited(path: Path, text: str, recognise: Recognise, has_header: bool
         notes, start = (), 0
     check_size(path, len(lines) - start, len(header))
 
-    large = len(text) >= ARROW_FROM and "\r" not in text
-    if large and (table := _with_arrow(path, "\n".join([*lines[start:], ""]), separator, header, start + 1)):
-        return replace(table, notes=notes)
+    if len(text) >= ARROW_FROM and "\r" not in text:
+        body = "\n".join([*lines[start:], ""])
+        if table := _with_arrow(path, body, separator, header, start + 1):
+            return replace(table, notes=notes)
     rows = _cut_at_tabs(path, lines, start, len(header)) if separator == "\t" and header[1:] else None
     return from_rows(path, header, rows or list(_rows(lines, separator, start, path)), notes)
 

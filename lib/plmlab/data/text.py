@@ -13,7 +13,7 @@ from plmlab.errors import InputError
 MAX_BYTES = 1 << 30
 MAX_ROW_CHARACTERS = 10_000_000
 WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-LEGACY = ["cp1252", "gb18030", "cp932", "big5", "cp1256", "cp1251", "cp949"]
+LEGACY = ["cp1252", "gb18030", "cp932", "big5", "cp1256", "euc-kr", "cp1251", "cp1253", "cp1255"]
 UTF8_BY_CHANCE = re.compile("[Éß][…’”“»\xa0]".encode("cp1252"))
 OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)([\x80-\xff])(?!\2)[\x80-\xff]")
 """Three unlike bytes in a row that are not ASCII, which Western text seldom has."""
@@ -54,24 +54,27 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _is_utf8(content: bytes) -> bool:
-    return len(content.decode(errors="ignore").encode()) == len(content)
+    return content.isascii() or len(content.decode(errors="ignore").encode()) == len(content)
 
 
 def guess_encoding(content: bytes, path: Path) -> str:
     """charset_normalizer's choice. Left to itself, it takes some UTF-8 and lone accents for Chinese."""
     sample, candidates = content, WIDE
-    wide_line_ends = max(content.count(b"\n\0"), content.count(b"\0\n"))
+    wide_line_ends = b"\0" in content and max(content.count(b"\n\0"), content.count(b"\0\n"))
     if content[:2] not in (b"\xff\xfe", b"\xfe\xff") and 2 * wide_line_ends <= content.count(b"\n"):
         if content.startswith(codecs.BOM_UTF8) or _is_utf8(content):
             return "utf-8"
-        # It looks at a few excerpts only, so it gets the lines that can tell it something.
+        # It looks at an excerpt only, so it gets the lines that can tell it something.
         lines = [line for line in content.splitlines() if not line.isascii()]
         if 4 * sum(_is_utf8(line) and not UTF8_BY_CHANCE.search(line) for line in lines) >= len(lines):
             return "utf-8"  # with a damaged row, which `decode` names
-        if not OTHER_SCRIPT.search(content):
+        runs = [OTHER_SCRIPT.search(line.translate(None, "«\xa0…»".encode("cp1252"))) for line in lines]
+        if 4 * sum(map(bool, runs)) < len(lines):
             return "cp1252"
         sample, candidates = b"\n".join(lines), LEGACY
-    best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
+    best = charset_normalizer.from_bytes(
+        sample, steps=1, chunk_size=1 << 14, cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
     if best is None:
         raise InputError(f"{path} is not text in an encoding that can be told: {HOW_TO_DECODE}")
     return best.encoding.replace("_", "-")

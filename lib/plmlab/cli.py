@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -67,19 +66,24 @@ def run(
     """Run the notebooks, and write their tables and figures."""
     from plmlab.options import Options, project_folder
     from plmlab.runner.batch import run_notebooks
+    from plmlab.training.store.forcing import force_marker, forced_since
 
     if force and reuse:
         raise InputError("--force makes runs again and --reuse keeps them: choose one.")
+    folder = (out or project_folder()).expanduser().resolve()
+    marker = force_marker(folder, profile, only, assignments)
     options = Options(
-        out=(out or project_folder()).expanduser().resolve(),
+        out=folder,
         dry_run=dry_run,
-        force_before=time.time() if force else None,
+        force_before=forced_since(marker, dry_run=dry_run) if force else None,
         reuse=reuse,
         jobs=jobs,
         devices=devices,
         slurm=_slurm_parameters(slurm) if slurm else None,
     )
     status = run_notebooks(profile, only or [], _pairs("--set", assignments), _data_folder(data), options)
+    if force and not dry_run and status == 0:
+        marker.unlink(missing_ok=True)
     raise typer.Exit(status)
 
 

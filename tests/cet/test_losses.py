@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from plmlab.cet import cet_loss
-from plmlab.cet.losses import smallest_singular_value_squared, symmetric_kl
+from plmlab.cet.methods.bss import smallest_singular_value_squared
+from plmlab.cet.methods.r3f import symmetric_kl
 
 
 def test_against_a_hand_calculation():

@@ -6,10 +6,11 @@ import torch
 import transformers
 from torch.nn import functional as F
 
-from plmlab.cet import ChoiceRun, References
-from plmlab.cet.experiment import gold_answers, overlap_with_training
+from plmlab.cet import CET, ChoiceRun, References
+from plmlab.cet.experiment import gold_answers, overlap_with_training, reference_items
 from plmlab.cet.forgetting import cloze_hits, make_clozes
-from plmlab.cet.methods import CausalEffectTuning, NoisyEmbeddings, SpectralShrinkage
+from plmlab.cet.methods.bss import BSS
+from plmlab.cet.methods.r3f import R3F
 from plmlab.data import Choice, Data
 from plmlab.errors import InputError
 from plmlab.models import tiny
@@ -40,6 +41,11 @@ def classifier_of(kind="each_option"):
     return classifier.eval()
 
 
+def cet(classifier, rows, indices, w0):
+    references = reference_items(classifier, rows, indices)
+    return CET.using(w0=w0).build(classifier, classifier.encode(rows), references=references)
+
+
 def loss_of(method, rows):
     total, count = method.loss(method.groups(rows, step()), step())
     return total.item() / count
@@ -54,28 +60,28 @@ def test_a_reference_is_the_neighbours_question_with_the_anchors_options(kind):
         return classifier(classifier.encode([row])).softmax(1)[0, row.answer].item()
 
     mixed = 0.6 * p_gold(rows[0]) + 0.4 * p_gold(replace(rows[0], question="Two, then?"))
-    method = CausalEffectTuning(classifier, rows, np.array([[1, -1], [-1, -1]]), w0=0.6)
+    method = cet(classifier, rows, np.array([[1, -1], [-1, -1]]), w0=0.6)
     assert loss_of(method, [0, 1]) == pytest.approx(-np.log([mixed, p_gold(rows[1])]).mean(), abs=1e-5)
 
 
-def test_bss_penalises_each_eight_questions(monkeypatch):
-    monkeypatch.setattr("plmlab.cet.methods.BSS_WEIGHT", 100.0)
+def test_bss_penalises_each_eight_questions():
     classifier = classifier_of("all_option")
     items = classifier.encode(ROWS[:10])
     features = classifier.pooled(sequences_of(items)).detach().numpy()
     first, rest = (np.linalg.svd(part)[1][-1] ** 2 for part in (features[:8], features[8:]))
     plain = F.cross_entropy(classifier(items), classifier.labels(items)).item()
     expected = plain + 100 * (0.8 * first + 0.2 * rest)
-    assert loss_of(SpectralShrinkage(classifier, items), list(range(10))) == pytest.approx(expected, rel=1e-3)
+    method = BSS.using(weight=100).build(classifier, items)
+    assert loss_of(method, list(range(10))) == pytest.approx(expected, rel=1e-3)
 
 
-def test_r3f_adds_a_penalty_only_through_its_noise(monkeypatch):
+def test_r3f_adds_a_penalty_only_through_its_noise():
     classifier = classifier_of()
     items = classifier.encode(ROWS)
     plain = F.cross_entropy(classifier(items), classifier.labels(items)).item()
-    method = NoisyEmbeddings(classifier, items)
+    method = R3F(classifier, items)
     assert loss_of(method, list(range(20))) == pytest.approx(plain, abs=1e-5)
-    monkeypatch.setattr("plmlab.cet.methods.R3F_NOISE", 1.0)
+    method = R3F.using(noise=1).build(classifier, items)
     assert loss_of(method, list(range(20))) > plain + 1e-3
 
 
@@ -83,9 +89,9 @@ def test_r3f_adds_a_penalty_only_through_its_noise(monkeypatch):
 def test_cutting_the_batch_leaves_the_gradient_alone(name):
     classifier, recipe, gradients = classifier_of(), Recipe(precision="float32"), []
     references = References(k=2, random=True).find(gold_answers(ROWS), 0)
-    method = SpectralShrinkage(classifier, classifier.encode(ROWS))
+    method = BSS(classifier, classifier.encode(ROWS))
     if name == "cet":
-        method = CausalEffectTuning(classifier, ROWS, references, 0.7)
+        method = cet(classifier, ROWS, references, 0.7)
     for token_limit in (10**6, 400):
         classifier.zero_grad()
         accumulate(method, list(range(20)), step(token_limit), recipe, 0, make_scaler(recipe))

@@ -28,7 +28,7 @@ def options(tmp_path):
 
 @pytest.fixture
 def work(tmp_path):
-    return Work(seed=3, scratch=tmp_path / "scratch")
+    return Work(seed=3, scratch=tmp_path / "scratch", keyed=True)
 
 
 @pytest.fixture

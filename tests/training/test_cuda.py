@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from plmlab.cet.methods import CausalEffectTuning
+from plmlab.cet import CET
+from plmlab.cet.experiment import reference_items
 from plmlab.data import Choice
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format
@@ -40,7 +41,8 @@ def fine_tuning(model):
 
 
 def cet(model):
-    return CausalEffectTuning(model, ROWS, np.array([[(row + 3) % 12, -1] for row in range(12)]), w0=0.9)
+    references = reference_items(model, ROWS, np.array([[(row + 3) % 12, -1] for row in range(12)]))
+    return CET.using().build(model, model.encode(ROWS), references=references)
 
 
 @pytest.mark.parametrize("name", ["tiny-bert", "tiny-roberta", "tiny-xlm-roberta", "tiny-distilbert"])

@@ -1,5 +1,6 @@
 import copy
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from plmlab.training.batching import micro_batches, rows_of_step
 from plmlab.training.loop import train
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
+from plmlab.training.run import Work
 from plmlab.training.step import DivergedError, make_scaler, take_step
 from training.toys import ROWS, Regression, weights_of
 
@@ -215,8 +217,38 @@ def test_a_non_finite_gradient_stops_too(work):
         train(method, 1, PLAIN, work)
 
 
+@pytest.mark.parametrize("change", ["nothing", "recipe", "seed", "rows", "weights", "class"])
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_folder_resumes_only_the_very_training_that_was_interrupted(change, stopped, tmp_path, monkeypatch):
+    class Steeper(Slope):
+        def loss(self, groups, step):
+            return 9 * self.weight.sum(), 1
+
+    def stop(step, steps):
+        if stopped and step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("PLMLAB_CHECKPOINT_SECONDS", "0")
+    recipe = PLAIN.replace(steps=4)
+    with suppress(KeyboardInterrupt):
+        train(Slope(), 1, recipe, Work(0, tmp_path, stop))
+    method = (Steeper if change == "class" else Slope)((2.0,) if change == "rows" else (1.0,))
+    method.weight.data += change == "weights"
+    recipe = recipe.replace(learning_rate=0.5) if change == "recipe" else recipe
+    train(method, 1, recipe, Work(int(change == "seed"), tmp_path))
+    assert len(method.seen) == (2 if stopped and change == "nothing" else 4)
+
+
+def test_a_method_may_change_the_averaged_and_clipped_gradient():
+    method = Slope()
+    method.before_step = lambda step: method.weight.grad.sub_(1)
+    np.testing.assert_allclose(gradient(method, [0, 0], PLAIN.replace(clip_norm=2.5)), [0.5, 1])
+
+
+@pytest.mark.parametrize("keyed", [False, True])
 @pytest.mark.parametrize("optimizer", ["adamw", "radam"])
-def test_a_run_stopped_after_any_step_resumes_bit_for_bit(optimizer, work, monkeypatch):
+def test_a_run_stopped_after_any_step_resumes_bit_for_bit(optimizer, keyed, work, monkeypatch):
+    work = replace(work, keyed=keyed)
     monkeypatch.setenv("PLMLAB_CHECKPOINT_SECONDS", "0")
     recipe = PLAIN.replace(
         optimizer=optimizer, learning_rate=0.3, batch_size=4, steps=9, evaluate_every=2, micro_batch_tokens=9
@@ -240,7 +272,8 @@ def test_a_run_stopped_after_any_step_resumes_bit_for_bit(optimizer, work, monke
         with pytest.raises(KeyboardInterrupt):
             attempt("broken", step)
     assert attempt("broken") == unbroken
-    assert attempt("broken", stop_at=9) == unbroken  # finished: it takes no further step
+    if keyed:
+        assert attempt("broken", stop_at=9) == unbroken  # finished: it takes no further step
 
 
 def test_a_resumed_run_that_goes_another_way_still_has_its_checkpoints_best_weights(work, monkeypatch):

@@ -16,8 +16,9 @@ from plmlab.training.execute import execute
 from plmlab.training.run import Identity, Score
 from plmlab.training.store import folders as store
 from plmlab.training.store import planning
+from plmlab.training.store.forcing import force_marker, forced_since
 from plmlab.training.store.record import read_record
-from training.toys import Text, Toy, diary
+from training.toys import LocalText, Text, Toy, diary
 
 STORED = Path(__file__).parent / "stored"
 
@@ -121,6 +122,72 @@ def test_reuse_accepts_other_data_but_no_other_settings(options, text):
     assert complete(Toy(text=text), reuse) == new
 
 
+@pytest.mark.parametrize("as_parent", [False, True])
+def test_reuse_takes_a_users_file_by_its_rows_and_commits_no_path(as_parent, options, tmp_path):
+    def run_on(path, rows):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(rows)
+        run = Toy(text=LocalText(path=str(path)), keep=True)
+        return Toy(seed=1, parent=run) if as_parent else run
+
+    run, committed = run_on(tmp_path / "here" / "rows.txt", "one"), tmp_path / "committed"
+    for each, record in planning.complete([run], options, []).items():
+        store.publish(each, record, committed)
+    assert not any(str(tmp_path).encode() in content for content in contents(committed).values())
+
+    moved = run_on(tmp_path / "there" / "rows.txt", "one")
+    assert store.find_reusable(moved, [committed]).id == record.id
+    changed = run_on(tmp_path / "here" / "rows.txt", "two")
+    assert store.find_reusable(changed, [committed, options.out / "runs"]) is None
+
+
+@pytest.mark.parametrize("name", ["record.json", "arrays.npz", "texts.json"])
+@pytest.mark.parametrize("damage", ["emptied", "halved", "flipped"])
+def test_a_damaged_file_is_named_and_force_trains_it_again(name, damage, options, tmp_path):
+    again = forced(options)
+    record = complete(Toy(), again)
+    store.publish(Toy(), record, tmp_path / "committed")
+    weights, whole = record.arrays["weights"], (record.folder / name).read_bytes()
+    middle = len(whole) // 2
+    broken = {
+        "emptied": b"",
+        "halved": whole[:middle],
+        "flipped": whole[:middle] + b"\xff" * 9 + whole[middle + 9 :],
+    }
+    for folder in (record.folder, tmp_path / "committed" / "toy" / record.id):
+        (folder / name).write_bytes(broken[damage])
+    for asked in (options, options.replace(reuse=True)):
+        with pytest.raises(InputError, match=f"{record.id}/{name} is damaged.*--force"):
+            complete(Toy(), asked)
+    store.publish(Toy(), complete(Toy(), again), tmp_path / "committed")
+    np.testing.assert_array_equal(
+        store.find_reusable(Toy(), [tmp_path / "committed"]).arrays["weights"], weights
+    )
+
+
+def test_an_interrupted_force_goes_on_where_it_stopped(options, monkeypatch):
+    def as_forced():
+        return options.replace(force_before=forced_since(marker, dry_run=False))
+
+    runs, marker = [Toy(seed=seed) for seed in range(3)], force_marker(options.out, "quick")
+    planning.complete(runs, options, [])
+    forced_since(marker, dry_run=True)
+    assert not marker.exists()
+    complete(runs[0], as_forced())
+    interrupt(runs[1], as_forced(), monkeypatch)
+    taken = len(diary("step"))
+    planning.complete(runs, as_forced(), [])
+    assert trained() == [0, 1, 2, 0, 1, 1, 2]
+    assert diary("step")[taken]["step"] == 2
+
+
+def test_kept_weights_are_as_readable_as_the_record(options):
+    record = complete(Toy(keep=True), options)
+    assert (record.kept / "model.safetensors").stat().st_mode == (
+        record.folder / "record.json"
+    ).stat().st_mode
+
+
 def test_reuse_needs_no_store_weights_or_inputs(options, text, tmp_path):
     child = Toy(seed=1, text=text, parent=Toy(text=text, keep=True))
     made = planning.complete([child], options, [])
@@ -204,7 +271,7 @@ def test_a_checkpoint_that_does_not_fit_leaves_the_last_one(options, monkeypatch
         ("[]", "is damaged"),
         ('{"format": 1}', "is damaged"),
         ('{"format": "1"}', "is damaged"),
-        ('{"format": 2}', r"newer plmlab \(format 2\)"),
+        ('{"format": 3}', r"newer plmlab \(format 3\)"),
     ],
 )
 def test_an_unreadable_record_is_named(written, message, tmp_path):
@@ -235,6 +302,7 @@ def test_a_format_1_record_is_reused_without_its_data_or_model(options, tmp_path
     shutil.copytree(record.folder, tmp_path / "committed" / "cet" / record.id)
     for source in (Data, Model):
         monkeypatch.setattr(source, "fingerprint", lambda self: pytest.fail("an input was looked for"))
+    assert record.settings["method"] == {"name": "cet", "settings": {"w0": 0.9}}
     reused = complete(ChoiceRun(**record.settings), options.replace(reuse=True), [tmp_path / "committed"])
     assert reused.scores == record.scores
 

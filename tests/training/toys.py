@@ -95,6 +95,12 @@ class Text(Input):
         return []
 
 
+class LocalText(Text):
+    @property
+    def is_local(self):
+        return True
+
+
 class Toy(Run):
     study: ClassVar[str] = "toy"
 

@@ -7,7 +7,7 @@ import torch
 
 from plmlab.bench import workloads
 from plmlab.bench.timing import interleaved
-from plmlab.cet.losses import cet_loss
+from plmlab.cet.methods.cet import cet_loss
 from plmlab.models.classifier import Classifier, sequences_of
 from plmlab.models.inputs import Format, Item, pad
 from plmlab.training import devices
@@ -39,7 +39,7 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     data = workloads.data_set("csqa", tiny)
     classifier, model = workloads.roberta("base", Format(kind="each_option"), tiny)
     method, step, recipe = workloads.cet_method(classifier, data), workloads.first_step(), Recipe()
-    rows = workloads.drawn(len(method.rows), QUESTIONS)
+    rows = workloads.drawn(len(method.items), QUESTIONS)
 
     def ours(rows: list[int]) -> None:
         classifier.zero_grad()

@@ -1,13 +1,14 @@
 """One multiple-choice model, trained by one method and scored."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, PositiveInt, ValidationInfo, field_validator
 
 from plmlab.cet.forgetting import cloze_hits, make_clozes
-from plmlab.cet.methods import CausalEffectTuning, NoisyEmbeddings, SpectralShrinkage
 from plmlab.cet.references import References, normalise
 from plmlab.data import Choice, Data
 from plmlab.models.classifier import Classifier
@@ -20,6 +21,7 @@ from plmlab.training.method import Method
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.scoring import predict_logits
+from plmlab.training.using import Using, method_in
 
 
 def gold_answers(rows: Sequence[Choice]) -> list[str]:
@@ -36,17 +38,37 @@ def overlap_with_training(train_rows: Sequence[Choice], test_rows: Sequence[Choi
     }
 
 
+def reference_items(
+    classifier: Classifier, rows: Sequence[Choice], indices: np.ndarray
+) -> Callable[[list[int]], list[list[Item]]]:
+    """From training rows to their references: each neighbour's question with the row's options."""
+
+    def encoded(wanted: list[int]) -> list[list[Item]]:
+        neighbours = [indices[row][indices[row] >= 0] for row in wanted]
+        asked = [
+            replace(rows[row], question=rows[other].question)
+            for row, others in zip(wanted, neighbours, strict=True)
+            for other in others
+        ]
+        items = iter(classifier.encode(asked))
+        return [[next(items) for _ in others] for others in neighbours]
+
+    return encoded
+
+
+choice_method = partial(method_in, "plmlab.cet.methods", FineTuning)
+
+
 class ChoiceRun(Run):
     study: ClassVar[str] = "cet"
 
     data: Data
     model: Model
     recipe: Recipe = Recipe()
-    method: Literal["finetune", "cet", "bss", "r3f"] = "finetune"
+    method: Annotated[Using, BeforeValidator(choice_method)] = FineTuning.using()
+    """A class, a class `using` settings, or the name of a file in `methods/`."""
     references: References = References()
-    """For `cet`."""
-    w0: float = Field(default=0.9, ge=0, le=1)
-    """The anchor's weight, for `cet`."""
+    """For a method that declares `references`, as CET does."""
     input_format: Literal["each_option", "all_option"] = "each_option"
     max_length: PositiveInt = 128
     transfer: tuple[Data, ...] = ()
@@ -56,10 +78,17 @@ class ChoiceRun(Run):
     keep: bool = False
     """Keep the trained model, for `plmlab predict`."""
 
+    @field_validator("references")
+    @classmethod
+    def _only_if_asked_for(cls, references: References, info: ValidationInfo) -> References:
+        """So that a baseline is one run, whatever references it is compared with."""
+        method = info.data.get("method")
+        return References() if method and method.lacks("references") else references
+
     def identity(self) -> Identity:
         changes = {
             "k": (self.references.k, 5),
-            "w0": (self.w0, 0.9),
+            **{name: (value, object()) for name, value in self.method.changes().items()},
             "threshold": (self.references.threshold, 1.0),
             "by": (self.references.encoder and self.references.label, None),
             "references": ("random" if self.references.random else None, None),
@@ -70,7 +99,7 @@ class ChoiceRun(Run):
         variant = ",".join(
             f"{name}={value}" for name, (value, published) in changes.items() if value != published
         )
-        return Identity(self.model.label, self.method, self.data.label, variant)
+        return Identity(self.model.label, self.method.name, self.data.label, variant)
 
     def execute(self, work: Work) -> Result:
         splits = self.data.load()
@@ -121,16 +150,12 @@ class ChoiceRun(Run):
     def _method(
         self, classifier: Classifier, rows: list[Choice], items: list[Item], info: dict[str, Any]
     ) -> Method:
-        if self.method == "cet":
-            references = self.references.find(gold_answers(rows), self.seed)
-            info["references"] = int((references >= 0).sum())
-            info["rows_with_references"] = int((references >= 0).any(1).sum())
-            return CausalEffectTuning(classifier, rows, references, self.w0)
-        if self.method == "bss":
-            return SpectralShrinkage(classifier, items)
-        if self.method == "r3f":
-            return NoisyEmbeddings(classifier, items)
-        return FineTuning(classifier, items)
+        if self.method.lacks("references"):
+            return self.method.build(classifier, items)
+        indices = self.references.find(gold_answers(rows), self.seed)
+        info["references"] = int((indices >= 0).sum())
+        info["rows_with_references"] = int((indices >= 0).any(1).sum())
+        return self.method.build(classifier, items, references=reference_items(classifier, rows, indices))
 
     def _take_cloze_test(self, when: str, classifier: Classifier, result: Result) -> None:
         if self.facts:

@@ -143,6 +143,10 @@ class References(Input):
     def label(self) -> str:
         return "identical answers" if self.threshold >= 1 else Model(name=self.encoder or PIPELINE).label
 
+    @property
+    def is_local(self) -> bool:
+        return self.threshold < 1 and bool(self.encoder and Model(name=self.encoder).is_local)
+
     def downloads(self) -> list[str]:
         if self.threshold >= 1:
             return []

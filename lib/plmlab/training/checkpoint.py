@@ -52,7 +52,9 @@ def opened(path: Path) -> Any:
     try:
         return safe_open(path, framework="pt")
     except (SafetensorError, FileNotFoundError) as error:
-        raise InputError(f"{path} is damaged or gone. Delete its folder to start the run again.") from error
+        raise InputError(
+            f"{path} is damaged or gone. Start the run again with --force, or delete it."
+        ) from error
 
 
 def save(path: Path, history: History, module: nn.Module, optimizer: torch.optim.Optimizer) -> None:

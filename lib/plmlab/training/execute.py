@@ -14,7 +14,7 @@ from plmlab.errors import InputError
 from plmlab.files import replace_folder, write_text
 from plmlab.options import Options
 from plmlab.training import devices
-from plmlab.training.run import Run, Work
+from plmlab.training.run import Run, Work, with_parents
 from plmlab.training.step import seed_torch
 from plmlab.training.store.folders import find_finished, folder_of
 from plmlab.training.store.key import code_digest, run_key
@@ -114,14 +114,18 @@ def tracked(run: Run, scratch: Path, parents: dict[Run, Path], options: Options)
     if is_main:
         events.emit("start", run=run.name)
     with bar:
-        yield Work(run.seed, scratch, progress, parents, is_main)
+        yield Work(run.seed, scratch, progress, parents, is_main, keyed=True)
     if is_main:
         write_text(scratch / "seconds", str(time.monotonic() - started))
 
 
 def digests_of(run: Run, key: str) -> dict[str, object]:
-    inputs = {source.label: source.fingerprint() for source in run.inputs()}
-    return {"key": key, "code": code_digest(type(run)), "inputs": inputs}
+    inputs: dict[str, str] = {}
+    for source in dict.fromkeys(source for each in with_parents([run]) for source in each.inputs()):
+        inputs[source.label if source.label not in inputs else f"{source.label} {len(inputs)}"] = (
+            source.fingerprint()
+        )
+    return {"key": key, "code": code_digest(run), "inputs": inputs}
 
 
 def header(run: Run, run_id: str, about: dict[str, object]) -> dict[str, object]:

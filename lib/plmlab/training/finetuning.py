@@ -1,6 +1,7 @@
 """Plain fine-tuning of a classifier: the baseline of three studies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -13,18 +14,22 @@ from plmlab.models.inputs import UNLABELLED, Item
 from plmlab.training.method import Method, Step
 
 
-class FineTuning(Method[Item]):
+class FineTuning(Method[Any]):
+    """Each row is a group of its own, and the loss is its cross-entropy."""
+
+    name = "finetune"
+
     def __init__(self, classifier: Classifier, items: Sequence[Item]) -> None:
         super().__init__()
         self.classifier, self.items = classifier, items
 
-    def groups(self, rows: list[int], step: Step) -> list[Item]:
+    def groups(self, rows: list[int], step: Step) -> list[Any]:
         return [self.items[row] for row in rows]
 
-    def tokens(self, group: Item) -> int:
+    def tokens(self, group: Any) -> int:
         return group.tokens
 
-    def loss(self, groups: Sequence[Item], step: Step) -> tuple[Tensor, float]:
+    def loss(self, groups: Sequence[Any], step: Step) -> tuple[Tensor, float]:
         logits = self.classifier(groups, step.token_limit)
         return F.cross_entropy(logits, self.classifier.labels(groups), reduction="sum"), len(groups)
 

@@ -4,7 +4,9 @@
 Nothing here imports torch until a job executes, so that a process can first set itself up.
 """
 
+import base64
 import os
+import pickle
 import sys
 import traceback
 from functools import reduce
@@ -12,7 +14,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+import cloudpickle
+from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from plmlab.errors import InputError
 from plmlab.files import write_text
@@ -20,6 +23,8 @@ from plmlab.options import Options
 from plmlab.settings import Settings
 from plmlab.training.run import Run
 from plmlab.training.store.key import run_key
+from plmlab.training.store.upgrades import upgraded_settings
+from plmlab.training.using import Using
 
 
 class WorkerError(RuntimeError):
@@ -27,7 +32,7 @@ class WorkerError(RuntimeError):
 
 
 class Job(Settings):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     kind: str
     """The run's class, as `module:name`."""
     settings: dict[str, Any]
@@ -36,11 +41,19 @@ class Job(Settings):
     """The key that the sender expects."""
     search_path: tuple[str, ...] = ()
     """Further folders to import from."""
+    method: Base64Bytes | None = None
+    """The class of a method of the user's, which may stand in no file, as cloudpickle writes it."""
 
     def run(self) -> Run:
         sys.path += [folder for folder in self.search_path if folder not in sys.path]
         try:
-            return class_named(self.kind).model_validate(self.settings)
+            kind = class_named(self.kind)
+            settings = upgraded_settings(kind.__name__, self.settings, self.format)
+            if self.method:
+                settings = settings | {
+                    "method": cloudpickle.loads(self.method).using(**settings["method"]["settings"])
+                }
+            return kind.model_validate(settings)
         except (ImportError, AttributeError) as error:
             raise InputError(f"The run's class {self.kind} can't be imported here: {error}.") from error
 
@@ -78,7 +91,27 @@ def job_for(run: Run, options: Options) -> Job:
         )
     folders = tuple(str(Path(folder).absolute()) for folder in sys.path)
     options = options.replace(out=options.out.absolute())
-    return Job(kind=name, settings=settings, options=options, key=run_key(run), search_path=folders)
+    return Job(
+        kind=name,
+        settings=settings,
+        options=options,
+        key=run_key(run),
+        search_path=folders,
+        method=packed(run),
+    )
+
+
+def packed(run: Run) -> bytes | None:
+    method = getattr(run, "method", None)
+    if not (isinstance(method, Using) and method.local):
+        return None
+    try:
+        return base64.b64encode(cloudpickle.dumps(method.kind))
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"The method {method.name} can't be sent to another process ({error}). "
+            "Let it use no such object, or do without --jobs, --devices and --slurm."
+        ) from error
 
 
 def write_job(path: Path | str, run: Run, options: Options | None = None) -> None:
@@ -96,7 +129,7 @@ def execute_job(path: Path) -> Path:
         raise InputError(f"Can't read {path}: {error.strerror}.") from error
     os.environ.update(job.options.environment())
     run = job.run()
-    if job.key and job.key != run_key(run):
+    if job.format > 1 and job.key and job.key != run_key(run):  # an earlier version's key is of its own code
         raise InputError(
             f"The code, data or model of {run.name} is not the same here as where the run was planned. "
             "If you have edited any of them, start again, in a new kernel."

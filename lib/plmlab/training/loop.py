@@ -12,6 +12,7 @@ from plmlab.errors import InputError
 from plmlab.training import checkpoint, devices
 from plmlab.training.batching import rows_of_step
 from plmlab.training.checkpoint import History
+from plmlab.training.digest import digest
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
@@ -31,7 +32,7 @@ def train(
     evaluate_start: bool = False,
     stage: str = "train",
 ) -> History:
-    """Train `method` on rows 0 to `rows` - 1, going on from a checkpoint if there is one.
+    """Train `method` on rows 0 to `rows` - 1, going on from where the same training was interrupted.
 
     `evaluate` gives the scores of a point on the curve. `select` turns them into a dev score, larger being
     better: the best weights are then restored at the end, and the recipe's patience applies.
@@ -42,7 +43,8 @@ def train(
     method.to(devices.device())
     optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
     per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
-    path = work.scratch / f"{stage}.safetensors"
+    name = stage if work.keyed else f"{stage}-{signature(method, rows, recipe, work.seed)}"
+    path = work.scratch / f"{name}.safetensors"
     history = History()
     if path.exists():
         history = checkpoint.load(path, method, optimizer)
@@ -95,9 +97,24 @@ def train(
             checkpoint.drop_other_best(path, checkpointed_best)
             next_save = time.monotonic() + seconds_to_next_save(time.monotonic() - started)
 
+    if writes and not work.keyed:  # a further call is a further training
+        checkpoint.drop_other_best(path)
+        path.unlink()
     method.eval()
     seed_torch(work.seed)  # what follows must not depend on whether the run was resumed
     return history
+
+
+def signature(method: Method[Any], rows: int, recipe: Recipe, seed: int) -> str:
+    """Tells apart the trainings that share a folder. A head is left out: it is drawn anew on every start."""
+    weights = {
+        name: tensor.shape if "head" in name.split(".") else tensor.double().sum().item()
+        for name, tensor in checkpoint.tensors_of(method).items()
+    }
+    attributes = {
+        name: value for name, value in vars(method).items() if not name.startswith(("_", "training"))
+    }
+    return digest(type(method), rows, recipe.model_dump_json(), seed, weights, attributes)[:12]
 
 
 def seconds_to_next_save(last_save_took: float) -> float:

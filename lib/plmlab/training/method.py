@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
+
+from plmlab.training.using import Using
 
 Group = TypeVar("Group")
 
@@ -23,7 +25,16 @@ class Step:
 
 
 class Method(nn.Module, Generic[Group]):
-    """Holds the model. All that training changes must be a parameter or buffer, or it won't resume."""
+    """Holds the model. All that training changes must be a parameter or buffer, or it won't resume.
+
+    Its constructor may change the model, `loss` is what it minimises, `before_step` may change the
+    gradients and `after_step` the weights. Its settings are annotated class attributes: `p: float = 0.9`.
+    """
+
+    @classmethod
+    def using(cls, **settings: Any) -> Using:
+        """This method with these settings, to hand to a run."""
+        return Using.of(cls, settings)
 
     def groups(self, rows: list[int], step: Step) -> Sequence[Group]:
         """The step's rows, in the units that a micro-batch must hold whole."""
@@ -35,6 +46,9 @@ class Method(nn.Module, Generic[Group]):
     def loss(self, groups: Sequence[Group], step: Step) -> tuple[Tensor, float]:
         """A micro-batch's summed loss, and the count that the sum is over. Torch is seeded for each call."""
         raise NotImplementedError
+
+    def before_step(self, step: Step) -> None:
+        """Called once each `.grad` holds the whole batch's gradient, averaged and clipped."""
 
     def after_step(self, step: Step) -> None:
         """Called on every process once the weights are updated. `devices.gather` shares what each one saw."""

@@ -54,6 +54,8 @@ class Work:
     folders: Mapping["Run", Path] = field(default_factory=dict)
     """The finished folder of each run among this run's settings."""
     is_main: bool = True
+    keyed: bool = False
+    """The scratch folder belongs to one key, so whatever lies in it is this run's."""
 
     def keep(self, write: Callable[[Path], object]) -> None:
         """Have `write` fill the finished run's `model` folder. Of several processes, one does."""

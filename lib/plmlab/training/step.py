@@ -107,6 +107,7 @@ def take_step(
     if recipe.clip_norm and math.isfinite(norm):
         divisor = max(divisor, norm / recipe.clip_norm)
     torch._foreach_mul_(gradients, 1 / divisor)  # averages and clips in one pass
+    method.before_step(step)
 
     for group in optimizer.param_groups:
         group["lr"] = group["full_lr"] * recipe.rate_factor(step.index, step.total)

@@ -1,17 +1,21 @@
 """The run store: `runs/<study>/<name>-<key>/`. A folder gets that name only once the run in it is whole."""
 
+import json
+import os
 import shutil
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from plmlab.files import replace_folder
 from plmlab.options import Options
-from plmlab.training.run import Run
+from plmlab.training.run import Run, with_parents
 from plmlab.training.store.key import run_key
-from plmlab.training.store.record import ARRAYS, RECORD, Record, read_record
+from plmlab.training.store.record import ARRAYS, RECORD, DamagedError, Record, as_json, read_record
 
 
 def folder_of(run: Run, options: Options, key: str | None = None) -> Path:
@@ -24,38 +28,69 @@ def finished_at(record: Record) -> float:
 
 
 def find_finished(run: Run, options: Options, key: str | None = None) -> Record | None:
-    """The record with exactly this run's key."""
+    """The record with exactly this run's key. Under `--force`, a damaged or older one counts as none."""
     folder = folder_of(run, options, key)
-    record = read_record(folder) if (folder / RECORD).exists() else None
-    return record if record and finished_at(record) >= (options.force_before or 0) else None
+    if not folder.is_dir():
+        return None
+    try:
+        record = read_record(folder).checked()
+    except DamagedError:
+        if options.force_before is None:
+            raise
+        return None
+    return record if finished_at(record) >= (options.force_before or 0) else None
 
 
-def with_same_settings(run: Run, roots: list[Path]) -> list[Record]:
-    """Records of this run under any key, newest first. Needs neither data nor model."""
+def find_reusable(run: Run, roots: list[Path]) -> Record | None:
+    """The newest record with this run's settings, under any key. It needs no data set or model of ours.
 
-    def matches(record: Record) -> bool:
-        try:  # through the class, so that a setting added since takes its default
-            return record.kind == type(run).__name__ and type(run).model_validate(record.settings) == run
-        except ValidationError:
-            return False
+    What is the user's must have the same content: a file's or a method's name says nothing about that.
+    """
+    inputs = [source for each in with_parents([run]) for source in each.inputs()]
+    local = {source.fingerprint() for source in inputs if source.is_local}
+    records = (read_record(folder) for root in roots for folder in namesakes(run, root))
+    fitting = [r for r in records if is_of(r, run) and local.issubset(r.provenance["inputs"].values())]
+    return max(fitting, key=finished_at).checked() if fitting else None
 
-    paths = [path for root in roots for path in sorted((root / run.study).glob(f"{run.name}-*/{RECORD}"))]
-    return sorted(
-        filter(matches, (read_record(path.parent) for path in paths)), key=lambda r: -finished_at(r)
-    )
+
+def namesakes(run: Run, root: Path) -> list[Path]:
+    return sorted(path.parent for path in (root / run.study).glob(f"{run.name}-*/{RECORD}"))
+
+
+def is_of(record: Record, run: Run) -> bool:
+    """Whether the record has this run's settings, wherever the user's files lay."""
+    if record.kind != type(run).__name__:
+        return False
+    try:  # through the class, so that a setting added since takes its default
+        stored = type(run).model_validate(record.settings)
+    except ValidationError:
+        return False
+    return without_folders(stored.model_dump(mode="json")) == without_folders(run.model_dump(mode="json"))
+
+
+def without_folders(value: Any) -> Any:
+    """Settings in which each absolute path is cut down to its last name."""
+    if isinstance(value, dict):
+        return {key: without_folders(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [without_folders(part) for part in value]
+    return Path(value).name if isinstance(value, str) and os.path.isabs(value) else value
 
 
 def publish(run: Run, record: Record, root: Path) -> None:
-    """Copy the record, without weights or text, to `root`, in place of any older one of the same run."""
+    """Copy the record, without weights, text or paths, to `root`, in place of any older one of the run."""
     target = root / record.study / record.id
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".publish.lock"):  # two processes that waited for one run arrive here together
         if target.resolve() != record.folder.resolve():
             scratch = target.with_name(f".partial-{target.name}")
             scratch.mkdir(parents=True, exist_ok=True)
-            for name in (ARRAYS, RECORD):
-                shutil.copyfile(record.folder / name, scratch / name)
+            stored = json.loads((record.folder / RECORD).read_bytes())
+            stored["settings"] = without_folders(stored["settings"])
+            (scratch / RECORD).write_text(as_json(stored), encoding="utf-8")
+            shutil.copyfile(record.folder / ARRAYS, scratch / ARRAYS)
             replace_folder(scratch, target)
-        for older in with_same_settings(run, [root]):
-            if older.id != record.id:
-                shutil.rmtree(older.folder)
+        for folder in set(namesakes(run, root)) - {target}:
+            with suppress(DamagedError):  # there is no telling whose it was
+                if is_of(read_record(folder), run):
+                    shutil.rmtree(folder)

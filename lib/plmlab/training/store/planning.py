@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plmlab.options import Options
 from plmlab.training.run import Run, with_parents
-from plmlab.training.store.folders import find_finished, with_same_settings
+from plmlab.training.store.folders import find_finished, find_reusable
 from plmlab.training.store.record import Record
 
 
@@ -24,7 +24,7 @@ def find_done(runs: list[Run], options: Options, committed: list[Path]) -> dict[
     needed_as_parents: set[Run] = set()
     for run in reversed(runs):
         if options.reuse and options.force_before is None and run not in needed_as_parents:
-            record = next(iter(with_same_settings(run, [options.out / "runs", *committed])), None)
+            record = find_reusable(run, [options.out / "runs", *committed])
         else:
             # A run whose inputs aren't here has no key yet, and a dry run must not fetch them.
             record = None if options.dry_run and downloads_for([run]) else find_finished(run, options)
@@ -39,10 +39,13 @@ def complete(runs: Iterable[Run], options: Options, committed: list[Path]) -> di
     """Every run's record, and its parents', training what is missing."""
     listed = with_parents(runs)
     done = find_done(listed, options, committed)
-    if pending := [run for run in listed if run not in done]:
-        from plmlab.training.cluster.workers import (
-            execute_all,  # torch is slow to import, and cached runs need none
-        )
+    pending = [run for run in listed if run not in done]
+    if options.slurm is None and options.jobs == options.devices == 1:
+        from plmlab.training.execute import execute  # torch is slow to import, and cached runs need none
+
+        done |= {run: execute(run, options) for run in pending}
+    elif pending:
+        from plmlab.training.cluster.workers import execute_all
 
         execute_all(pending, options)
     return {run: done.get(run) or finished(run, options) for run in listed}

@@ -1,6 +1,10 @@
 """A finished run on disk: `record.json` and `arrays.npz`. Analysis reads nothing else."""
 
 import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +15,29 @@ import numpy as np
 from plmlab.errors import InputError
 from plmlab.files import replacing, write_text
 from plmlab.training.run import Identity, Result, Score
+from plmlab.training.store.upgrades import FORMAT, upgraded_settings
 
-FORMAT = 1
 RECORD, ARRAYS, TEXTS = "record.json", "arrays.npz", "texts.json"
+
+
+class DamagedError(InputError):
+    """A stored file can't be read."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        FileNotFoundError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise DamagedError(f"{path} is damaged or missing. Train its run again with --force.") from error
 
 
 @dataclass(frozen=True)
@@ -36,14 +60,19 @@ class Record:
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        with np.load(self.folder / ARRAYS, allow_pickle=False) as arrays:
+        with reading(self.folder / ARRAYS) as path, np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)
 
     @cached_property
     def texts(self) -> dict[str, list[str]]:
         """Empty for a record that was reused from committed results."""
-        path = self.folder / TEXTS
-        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+        with reading(self.folder / TEXTS) as path:
+            return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def checked(self) -> "Record":
+        """Itself, once all of its files have been read."""
+        _ = self.arrays, self.texts
+        return self
 
     @property
     def kept(self) -> Path | None:
@@ -52,16 +81,13 @@ class Record:
 
 
 def read_record(folder: Path) -> Record:
-    try:
-        stored = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+    with reading(folder / RECORD) as path:
+        stored = json.loads(path.read_bytes())
         if (version := stored["format"]) <= FORMAT:
             stored["identity"] = Identity(**stored["identity"])
+            stored["settings"] = upgraded_settings(stored["kind"], stored["settings"], version)
             stored["scores"] = [Score(**score) for score in stored["scores"]]
             return Record(folder, **{field.name: stored[field.name] for field in fields(Record)[1:]})
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{folder / RECORD} is damaged. Delete its folder to train the run again."
-        ) from error
     raise InputError(f"{folder} was written by a newer plmlab (format {version}). Upgrade to read it.")
 
 
@@ -72,4 +98,8 @@ def write_record(folder: Path, header: dict[str, Any], result: Result) -> None:
         write_text(folder / TEXTS, json.dumps(result.texts, ensure_ascii=False))
     scores = [score._replace(value=float(score.value))._asdict() for score in result.scores]
     stored = {"format": FORMAT, **header, "scores": scores, "curve": result.curve, "info": result.info}
-    write_text(folder / RECORD, json.dumps(stored, indent=1, default=lambda value: value.tolist()) + "\n")
+    write_text(folder / RECORD, as_json(stored))
+
+
+def as_json(stored: dict[str, Any]) -> str:
+    return json.dumps(stored, indent=1, default=lambda value: value.tolist()) + "\n"

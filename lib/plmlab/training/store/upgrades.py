@@ -1,0 +1,20 @@
+"""What earlier versions stored, in today's terms."""
+
+from typing import Any
+
+FORMAT = 2
+"""Of records and job files."""
+
+
+def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict[str, Any]:
+    """A run's settings as its class, named `kind`, takes them today."""
+    if version < 2 and kind == "ChoiceRun":  # a method's settings moved from the run into the method
+        settings = dict(settings)
+        name, w0 = settings["method"], settings.pop("w0")
+        of_method = {
+            "cet": {"w0": w0},
+            "bss": {"weight": 0.001, "questions": 8},
+            "r3f": {"weight": 1.0, "noise": 1e-5},
+        }
+        settings["method"] = {"name": name, "settings": of_method.get(name, {})}
+    return settings

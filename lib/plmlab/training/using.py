@@ -1,0 +1,106 @@
+"""A method as a setting of a run: its class, and the values of its settings."""
+
+import inspect
+import pkgutil
+from importlib import import_module
+from typing import Any, get_type_hints
+
+from pydantic import Field, PrivateAttr, create_model
+
+from plmlab.errors import InputError, unknown
+from plmlab.settings import Input, Settings
+from plmlab.training.digest import digest, is_ours
+
+
+class Using(Input):
+    """What `Method.using` gives. Its code is its content, so each method has a key of its own."""
+
+    name: str
+    """The short name of a method of ours, or the name of the user's class."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    local: bool = False
+    """The class is the user's."""
+    _kind: Any = PrivateAttr(default=None)
+    """A method of the user's that is read back from a record has none."""
+
+    @classmethod
+    def of(cls, kind: type, settings: dict[str, Any]) -> "Using":
+        values = settings_of(kind)(**settings).model_dump()
+        ours = is_ours(kind.__module__)
+        chosen = cls(name=vars(kind)["name"] if ours else kind.__name__, settings=values, local=not ours)
+        chosen._kind = kind
+        return chosen
+
+    @property
+    def kind(self) -> Any:
+        if self._kind is None:
+            raise InputError(f"The code of the method {self.name} is not here. Hand its class to the run.")
+        return self._kind
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def is_local(self) -> bool:
+        return self.local
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return {
+            name: value for name, value in self.settings.items() if value != getattr(self._kind, name, None)
+        }
+
+    def lacks(self, attribute: str) -> bool:
+        """Whether the class is known not to declare this attribute, which a run could lend it."""
+        return self._kind is not None and attribute not in get_type_hints(self._kind)
+
+    def fingerprint(self) -> str:
+        return digest(self.kind)[:16]
+
+    def downloads(self) -> list[str]:
+        return []
+
+    def build(self, *arguments: Any, **lent: Any) -> Any:
+        """The method. Its constructor already finds its settings, and what the run has `lent`, on `self`."""
+        method = self.kind.__new__(self.kind)
+        vars(method).update(self.settings | lent)
+        method.__init__(*arguments)
+        return method
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Using) and self.model_dump_json() == other.model_dump_json()
+
+    __hash__ = Input.__hash__
+
+
+def settings_of(kind: type) -> type[Settings]:
+    """A method's settings are its annotated class attributes that have a default."""
+    hints = get_type_hints(kind, include_extras=True)
+    classes = [base for base in kind.__mro__ if not base.__module__.startswith("torch.")]
+    names = [
+        name for base in reversed(classes) for name in inspect.get_annotations(base) if name in vars(base)
+    ]
+    fields: dict[str, Any] = {name: (hints[name], getattr(kind, name)) for name in names}
+    return create_model(kind.__name__, __base__=Settings, **fields)
+
+
+def method_in(package: str, plain: type, given: Any) -> Using:
+    """A run's method, from a class, a `Using`, what a record holds of one, or a short name.
+
+    The names are `plain`'s and those of the files in `package`. Only the file that is named is imported.
+    """
+    if isinstance(given, type):
+        return Using.of(given, {})
+    chosen = Using(name=given) if isinstance(given, str) else Using.model_validate(given)
+    if chosen._kind or chosen.local:
+        return chosen
+    names = [file.name for file in pkgutil.iter_modules(import_module(package).__path__)]
+    if chosen.name == vars(plain)["name"]:
+        return Using.of(plain, chosen.settings)
+    if chosen.name not in names:
+        raise unknown("method", chosen.name, [vars(plain)["name"], *names])
+    classes = [
+        part for part in vars(import_module(f"{package}.{chosen.name}")).values() if isinstance(part, type)
+    ]
+    return Using.of(next(kind for kind in classes if vars(kind).get("name") == chosen.name), chosen.settings)

@@ -37,6 +37,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="ROLE=NAME", help="Which column is which. Repeatable.")
 ]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's encoding, if it is misjudged.")]
 AnswerFormat = Annotated[str, Option(metavar="FORMAT", help="How the file writes its answers.")]
 
 
@@ -118,12 +119,15 @@ def inspect(
     as_json: Json = False,
     columns: Columns = None,
     answer_format: AnswerFormat = "auto",
+    encoding: Encoding = None,
 ) -> None:
     """Show how a file of your own is understood."""
-    from plmlab.commands.data import inspect_file
+    from plmlab.commands.inspect import inspect_file
 
     mapped = dict(_pairs("--column", columns))
-    inspect_file(file, task.value, as_json=as_json, columns=mapped, answer_format=answer_format)
+    inspect_file(
+        file, task.value, as_json=as_json, columns=mapped, answer_format=answer_format, encoding=encoding
+    )
 
 
 @app.command()

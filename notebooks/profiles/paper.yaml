@@ -95,9 +95,9 @@
   k: 5
   recipe: {batch_size: 32, learning_rate: 2.0e-4, warmup: 0.06, epochs: 3, evaluate_every: 100, micro_batch_tokens: 8192}
   knowledge: {}
-  segments: {epochs: 5, max_target: 128}
-  distance: {dev: 200, epochs: 2, micro_batch_tokens: 2048}
-  pretraining: {epochs: 30, learning_rate: 1.0e-3, evaluate_every: 400, patience: 5, max_target: 128}
+  segments: {auto: {max_target: 128}, epochs: 5}
+  distance: {auto: {dev: 200}, epochs: 2, micro_batch_tokens: 2048}
+  pretraining: {auto: {max_target: 128}, epochs: 30, learning_rate: 1.0e-3, evaluate_every: 400, patience: 5}
   decoding: {evaluate_every: 500}
   small: {width: 256, layers: 4}
   mlm_nsp: {steps: 30000, batch_size: 128, learning_rate: 1.0e-3, evaluate_every: 3000}

@@ -32,11 +32,11 @@
   skip: []
   k: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-2}
-  knowledge: {segment_length: 128, max_target: 8}
-  segments: {max_target: 8}
-  distance: {train: 4, dev: 2, segment_length: 128, max_target: 8}
-  pretraining: {max_target: 8}
-  decoding: {max_target: 24}
+  knowledge: {auto: {max_target: 8}, segment_length: 128}
+  segments: {auto: {max_target: 8}}
+  distance: {auto: {train: 4, dev: 2, max_target: 8}, segment_length: 128}
+  pretraining: {auto: {max_target: 8}}
+  decoding: {auto: {max_target: 24}}
   distance_tokens: 300
   mlm_nsp: {steps: 4}
   lengths: [256, 512]

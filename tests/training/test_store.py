@@ -320,7 +320,7 @@ def test_a_format_1_kept_model_opens(tmp_path):
         5,
         128,
     )
-    assert temperature == pytest.approx(0.01)
+    assert temperature == 1  # stored as 0.01, the bound of a fit that had no mistake to learn from
     assert classifier.head.bias.item() == pytest.approx(-0.09923178)
 
 

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from plmlab import events
 from plmlab.data import Data, resolve
 from plmlab.data.catalogue import CATALOGUE
-from plmlab.data.dataset import PROFILES
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError, unknown
 from plmlab.notebook.results import Results
 from plmlab.options import Options, project_folder
+from plmlab.profiles import PROFILES
 from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested
 from plmlab.reporting.contents import Contents, Exhibit, read_contents

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -11,16 +13,15 @@ from pydantic import BeforeValidator, PositiveInt, ValidationInfo, field_validat
 from plmlab.cet.forgetting import cloze_hits, make_clozes
 from plmlab.cet.references import References, normalise
 from plmlab.data import Choice, Data
+from plmlab.data.examples import SPLITS
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format, Item
-from plmlab.models.kept import keep
 from plmlab.models.source import Model
-from plmlab.training.finetuning import FineTuning, accuracy_and_loss, gold_labels
-from plmlab.training.loop import train
+from plmlab.training.classifying import encode_part, train_classifier
+from plmlab.training.finetuning import FineTuning
 from plmlab.training.method import Method
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
-from plmlab.training.scoring import predict_logits
 from plmlab.training.using import Using, method_in
 
 
@@ -86,65 +87,42 @@ class ChoiceRun(Run):
         return References() if method and method.lacks("references") else references
 
     def identity(self) -> Identity:
+        references, usual = self.references, References()
         changes = {
-            "k": (self.references.k, 5),
-            **{name: (value, object()) for name, value in self.method.changes().items()},
-            "threshold": (self.references.threshold, 1.0),
-            "by": (self.references.encoder and self.references.label, None),
-            "references": ("random" if self.references.random else None, None),
-            "format": (self.input_format, "each_option"),
-            "rows": (self.data.train, None),
-            "facts": (self.facts and self.facts.label, None),
+            "k": references.k if references.k != usual.k else None,
+            **self.method.changes(),
+            "threshold": references.threshold if references.threshold != usual.threshold else None,
+            "by": references.encoder and references.label,
+            "references": "random" if references.random else None,
+            "format": self.input_format if self.input_format != "each_option" else None,
+            "rows": self.data.train,
+            "facts": self.facts and self.facts.label,
         }
-        variant = ",".join(
-            f"{name}={value}" for name, (value, published) in changes.items() if value != published
-        )
+        variant = ",".join(f"{name}={value}" for name, value in changes.items() if value is not None)
         return Identity(self.model.label, self.method.name, self.data.label, variant)
 
     def execute(self, work: Work) -> Result:
         splits = self.data.load()
-        rows = {"train": splits.train, "dev": splits.dev, "test": splits.test}
-        rows |= {other.name: other.load().test for other in self.transfer}
-        options = max((len(row.options) for part in rows.values() for row in part), default=0)
+        tests = {other.name: other.load().test for other in self.transfer}
+        every_row = chain(splits.train, splits.dev, splits.test, *tests.values())
+        options = max((len(row.options) for row in every_row), default=0)
         form = Format(kind=self.input_format, options=options, max_length=self.max_length)
         classifier = Classifier.pretrained(self.model, form)
-        items = {name: classifier.encode(part) for name, part in rows.items()}
-        labels = {name: gold_labels(part, f"{self.data.label} ({name})") for name, part in items.items()}
-        result = Result(arrays=overlap_with_training(splits.train, splits.test))
-        result.info["parameters"] = sum(parameter.numel() for parameter in classifier.parameters())
-        result.info["rows"] = {name: len(part) for name, part in rows.items()}
+        parts = {split: encode_part(classifier, split, self.data) for split in SPLITS}
+        parts |= {other.name: encode_part(classifier, "test", other) for other in self.transfer}
+        info = {"parameters": sum(parameter.numel() for parameter in classifier.parameters())}
 
-        def logits_of(name: str) -> np.ndarray:
-            return predict_logits(classifier, items[name], self.recipe.precision)
-
-        def dev_scores() -> dict[str, float]:
-            return {
-                f"dev_{name}": value
-                for name, value in accuracy_and_loss(logits_of("dev"), labels["dev"]).items()
-            }
-
-        self._take_cloze_test("before", classifier, result)
-        method = self._method(classifier, splits.train, items["train"], result.info)
-        history = train(
-            method,
-            len(splits.train),
-            self.recipe,
-            work,
-            evaluate=dev_scores,
-            select=lambda dev: dev["dev_accuracy"],
+        before = self._cloze_hits(classifier)
+        method = self._method(classifier, splits.train, parts["train"].items, info)
+        result, _ = train_classifier(
+            classifier, method, parts, self.recipe, work, select=itemgetter("dev_accuracy"), keep=self.keep
         )
-        result.curve, result.info["best_step"] = history.curve, history.best_step
-        self._take_cloze_test("after", classifier, result)
-
-        scored = [("dev", self.data, "dev"), ("test", self.data, "test")]
-        for name, data, split in [*scored, *((other.name, other, "test") for other in self.transfer)]:
-            logits = logits_of(name)
-            result.arrays |= {f"{name}_logits": logits, f"{name}_labels": labels[name]}
-            result.scores.append(
-                Score(data.name, split, "accuracy", (logits.argmax(1) == labels[name]).mean())
-            )
-        if self.keep:
-            work.keep(lambda folder: keep(classifier, folder, result.arrays["dev_logits"], labels["dev"]))
+        result.info |= info
+        result.arrays |= overlap_with_training(splits.train, splits.test)
+        for when, hits in {"before": before, "after": self._cloze_hits(classifier)}.items():
+            if hits is not None:
+                result.arrays[f"cloze_{when}"] = hits
+                result.scores.append(Score("obqa", "test", "accuracy", hits.mean(), variant=f"cloze={when}"))
         return result
 
     def _method(
@@ -157,8 +135,8 @@ class ChoiceRun(Run):
         info["rows_with_references"] = int((indices >= 0).any(1).sum())
         return self.method.build(classifier, items, references=reference_items(classifier, rows, indices))
 
-    def _take_cloze_test(self, when: str, classifier: Classifier, result: Result) -> None:
-        if self.facts:
-            clozes = make_clozes(classifier.tokenizer, [fact.text for fact in self.facts.load().test])
-            result.arrays[f"cloze_{when}"] = hits = cloze_hits(self.model, classifier.encoder, clozes)
-            result.scores.append(Score("obqa", "test", "accuracy", hits.mean(), variant=f"cloze={when}"))
+    def _cloze_hits(self, classifier: Classifier) -> np.ndarray | None:
+        if not self.facts:
+            return None
+        clozes = make_clozes(classifier.tokenizer, [fact.text for fact in self.facts.load().test])
+        return cloze_hits(self.model, classifier.encoder, clozes)

@@ -1,15 +1,17 @@
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import spacy
+from huggingface_hub.errors import LocalEntryNotFoundError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plmlab.cet import References, find_references, neighbours
+from plmlab.cet import References, find_references, neighbours, vectors
 from plmlab.cet.experiment import gold_answers
 from plmlab.cet.references import randomised
-from plmlab.cet.vectors import PIPELINE, load_pipeline, pipeline_version
+from plmlab.cet.vectors import PIPELINE, is_here, load_pipeline
 from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.training.run import Work
@@ -50,7 +52,7 @@ def test_against_spacys_similarity(pipeline, answers, k, threshold):
 
 
 def test_against_spacys_similarity_with_real_vectors(real_data):
-    if not pipeline_version(PIPELINE):
+    if not is_here(PIPELINE):
         pytest.skip(f"needs a download: {PIPELINE}")
     assert_as_spacy(gold_answers(Data(name="csqa", train=150).load().train), 5, 0.6, PIPELINE)
 
@@ -106,6 +108,25 @@ def test_blocks_bound_memory_and_change_nothing(pipeline, monkeypatch):
 def test_a_sentence_encoder_finds_paraphrases(minilm):
     indices, _ = find_references(["a dog", "rainfall", "a puppy", "rain"], 1, 0.5, encoder=minilm.name)
     assert indices[:, 0].tolist() == [2, 3, 0, 1]
+
+
+def test_the_papers_vectors_are_downloaded_where_they_are_not_installed(pipeline, monkeypatch):
+    def serve(repository, file, **how):
+        assert repository == "spacy/en_core_web_lg"
+        assert (Path(pipeline) / file).is_file()
+        return f"{pipeline}/{file}"
+
+    def refuse(*asked, **how):
+        raise LocalEntryNotFoundError("offline")
+
+    monkeypatch.setattr(vectors, "find_spec", lambda name: None)
+    monkeypatch.setattr(vectors, "hf_hub_download", serve)
+    assert vectors.encoder_in_place_of_vectors() is None
+    assert load_pipeline.__wrapped__(PIPELINE).vocab.has_vector("moon")
+    monkeypatch.setattr(vectors, "hf_hub_download", refuse)
+    assert vectors.encoder_in_place_of_vectors() == "sentence-transformers/all-MiniLM-L6-v2"
+    with pytest.raises(InputError, match="can't be downloaded"):
+        References(threshold=0.8).fingerprint()
 
 
 def test_missing_vectors_are_an_error_not_a_fallback():

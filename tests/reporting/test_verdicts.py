@@ -1,85 +1,190 @@
+import math
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from plmlab.reporting.claims import judge
-from plmlab.reporting.stats import Estimate, average, estimate
+from plmlab.errors import InputError
+from plmlab.reporting import compare
+from plmlab.reporting.claims import Claim, judge
+from plmlab.reporting.stats import average, estimate
 
-RNG = np.random.default_rng(0)
-SCORES = RNG.normal(size=(1, 400))
+TRIALS = 1500
+
+
+def arms(rng, seeds=5, rows=200, by_seed=0.05, gain_by_row=0.0):
+    """Right and wrong answers of two systems: rows differ in difficulty, and seeds in skill."""
+    difficulty, favour = rng.normal(size=rows), gain_by_row * rng.normal(size=rows)
+    skill = by_seed * rng.normal(size=(2, seeds, 1)) + [[favour], [-favour]]
+    return (skill + 0.5 * rng.normal(size=(2, seeds, rows)) > difficulty) * 1.0
+
+
+def ratio(rows):
+    total = rows.sum(0)
+    return total[0] / total[1]
+
+
+def with_counts(scores):
+    return np.stack([scores, np.ones_like(scores)], axis=-1)
 
 
 def spanning(low, high):
-    return Estimate((low + high) / 2, np.linspace(low, high, 1000), seeds=3)
+    """Three seeds that differ, on rows that don't."""
+    spread = (high - low) / 2 / stats.t.ppf(0.975, 2) * math.sqrt(3)
+    return estimate(((low + high) / 2 + spread * np.array([[-1], [0], [1]])).repeat(50, axis=1))
 
 
-def test_one_seed_gives_scipys_interval():
-    ours = estimate(SCORES)
-    theirs = stats.bootstrap(SCORES, np.mean, method="percentile", rng=0).confidence_interval
-    assert (ours.value, ours.low, ours.high) == pytest.approx((SCORES.mean(), *theirs), abs=0.012)
+def test_the_interval_by_hand():
+    # Seed means 2, 3, 4 and row means 1, 3, 5. The residuals' squares add up to 4, so R = 1.
+    difference = compare([[1, 1, 4], [0, 4, 5], [2, 4, 6]], np.zeros((3, 3)))
+    by_seed, by_row = 1 / 3, 4 / 3 - 1 / 9
+    assert (difference.value, difference.seeds) == (3, 3)
+    assert difference.high - 3 == pytest.approx(stats.t.ppf(0.975, 2) * math.sqrt(by_seed + by_row))
 
 
-def test_a_difference_of_estimates_is_paired():
-    difference = estimate(SCORES + 0.01) - estimate(SCORES)
-    assert (difference.low, difference.high) == pytest.approx((0.01, 0.01))
-
-
-def test_seeds_that_disagree_widen_the_interval():
-    spread = estimate(np.array([[0.0], [1.0], [2.0]]).repeat(50, axis=1))
-    assert (spread.value, spread.seeds) == (1, 3)
-    assert spread.low < 0.4 < 1.6 < spread.high
-
-
-def test_a_statistic_sees_the_same_resamples_as_the_mean():
-    values = RNG.normal(size=(2, 30, 2))
-    np.testing.assert_allclose(
-        estimate(values, lambda rows: rows[:, 1].mean()).draws, estimate(values[..., 1]).draws
+@pytest.mark.parametrize("gain_by_row", [0, 0.5])
+def test_the_interval_follows_the_two_way_layout(gain_by_row):
+    a, b = arms(np.random.default_rng(1), gain_by_row=gain_by_row)
+    (seeds, rows), d = a.shape, a - b
+    residual = ((d - d.mean(0) - d.mean(1)[:, None] + d.mean()) ** 2).sum() / (seeds - 1) / (rows - 1)
+    by_seed = d.mean(1).var(ddof=1) / seeds
+    by_row = max(0, d.mean(0).var(ddof=1) / rows - residual / seeds / rows)
+    freedom = min(rows - 1, (seeds - 1) * (1 + by_row / by_seed) ** 2)
+    assert compare(a, b).half_width == pytest.approx(
+        stats.t.ppf(0.975, freedom) * math.sqrt(by_seed + by_row)
     )
 
 
-def test_values_without_a_seed_axis_are_refused():
-    with pytest.raises(ValueError, match="seeds, examples"):
-        estimate([1, 0, 1])
+@pytest.mark.parametrize(("by_seed", "gain_by_row"), [(0, 0), (0.05, 0), (0.3, 0), (0.05, 0.3)])
+@pytest.mark.parametrize("paired", [True, False])
+def test_equal_systems_get_a_verdict_about_one_time_in_twenty(by_seed, gain_by_row, paired):
+    rng, verdicts = np.random.default_rng(0), []
+    for _ in range(TRIALS):
+        a, b = arms(rng, by_seed=by_seed, gain_by_row=gain_by_row)
+        verdicts.append(compare(a, b if paired else dict(enumerate(b, 100))).verdict)
+    assert 0.02 <= 1 - verdicts.count("inconclusive") / TRIALS <= 0.08
+
+
+@pytest.mark.parametrize("by_seed", [0, 0.05, 0.3])
+def test_a_gain_of_four_standard_errors_is_found(by_seed):
+    rng = np.random.default_rng(0)
+    trials = [arms(rng, by_seed=by_seed) for _ in range(TRIALS)]
+    gain = 4 * np.std([(a - b).mean() for a, b in trials])
+    assert np.mean([compare(a + gain, b).verdict == "supported" for a, b in trials]) >= 0.8
+
+
+@pytest.mark.parametrize("rows", [300, 9000])
+def test_a_statistic_is_resampled_in_pairs_and_agrees_with_the_mean(rows):
+    a, b = arms(np.random.default_rng(2), rows=rows, gain_by_row=1)
+    order = np.argsort((a - b).mean(0))  # sorted rows must not look more alike for sharing blocks
+    resampled = estimate(with_counts(a[:, order]), ratio) - estimate(with_counts(b[:, order]), ratio)
+    assert resampled.value == pytest.approx(compare(a, b).value)
+    assert resampled.half_width == pytest.approx(compare(a, b).half_width, rel=0.08)
+
+
+def test_memory_does_not_grow_as_resamples_times_rows():
+    scores = with_counts(np.random.default_rng(0).random((3, 200_000)))
+    tracemalloc.start()
+    assert estimate(scores, ratio).half_width < 0.01
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # one byte for each resample and row would be 200 MB
+
+
+def test_seeds_pair_by_their_number():
+    luck = {seed: np.full(30, 10.0 * seed) for seed in range(5)}
+    better = {seed: luck[seed] + 1 for seed in (4, 1, 3)}
+    gain = compare(better, luck)
+    assert (gain.low, gain.high, gain.seeds, gain.verdict) == (1, 1, 3, "supported")
+
+
+@pytest.mark.parametrize("first_seed", [3, 9])
+def test_systems_that_share_too_few_seeds_get_welchs_interval(first_seed):
+    a, b = np.array([1.0, 4, 2, 8]), np.array([0.0, 1, 0.5, 3, 1])
+    ours = compare(a[:, None].repeat(50, 1), dict(enumerate(b[:, None].repeat(50, 1), first_seed)))
+    assert (ours.low, ours.high) == pytest.approx(
+        stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    )
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_fewer_than_three_seeds_give_no_interval_and_no_verdict(seeds):
+    gain = compare(np.ones((seeds, 500)), np.zeros((seeds, 500)))
+    claim = judge("A", gain, table="t")
+    assert (claim.ours, claim.seeds, claim.verdict, claim.reading) == (
+        1,
+        seeds,
+        "inconclusive",
+        "too few seeds",
+    )
+    assert math.isnan(claim.low)
+    assert f"{gain}" == "1.0"
+
+
+def test_what_involves_no_training_is_judged_on_rows_alone():
+    a, b = np.random.default_rng(0).normal(size=(2, 1, 40))
+    ours = estimate(a, trained=False) - estimate(b, trained=False)
+    assert ours.seeds == 0
+    assert (ours.low, ours.high) == pytest.approx(stats.ttest_rel(a[0], b[0]).confidence_interval())
+    assert compare(a, b).on_rows.low == pytest.approx(ours.low)
+    assert (estimate(a) - estimate(b, trained=False)).too_few_seeds
+
+
+def test_cells_are_averaged_within_each_seed():
+    luck = np.array([[-5.0], [0], [5]]).repeat(50, axis=1)
+    claim = judge("A", [estimate(3 + luck), estimate(-1 - luck[:, :30])], table="t")
+    assert (claim.low, claim.high, claim.verdict) == (1, 1, "supported")
+    assert average([estimate(luck), estimate(luck[:1])]).seeds == 1
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "sign", "verdict"),
+    ("a", "cause"),
     [
-        (1, 2, 1, "supported"),
-        (-2, -1, 1, "contradicted"),
-        (-1, 2, 1, "inconclusive"),
-        (0, 0, 1, "inconclusive"),
-        (-2, -1, -1, "supported"),
-        (1, 2, -1, "contradicted"),
+        ([1, 0, 1], "seeds, rows"),
+        ([[1, 0], [1]], "as many rows"),
+        ([[np.nan] * 3], "NaN"),
+        ([[1, 0]], "same test"),
     ],
 )
-def test_the_verdict_follows_the_interval(low, high, sign, verdict):
-    claim = judge("A", spanning(low, high), table="t", sign=sign)
-    assert (claim.verdict, claim.ours, claim.table) == (verdict, (low + high) / 2, "t.csv")
+def test_bad_scores_are_refused(a, cause):
+    with pytest.raises(InputError, match=cause):
+        compare(a, [[1, 1, 1]])
 
 
-def test_cells_are_judged_on_their_mean_and_counted():
-    cells = [spanning(3, 5), spanning(-2, -1)]
-    claim = judge("A", cells, table="t")
-    assert (claim.claim, claim.ours, claim.verdict) == ("A (1 of 2 cells agree)", 1.25, "supported")
-    assert claim.low == average(cells).low
-    assert judge("A", [], table="t").verdict == "not tested"
-
-
-def test_a_test_set_too_small_for_the_published_effect_is_named():
-    assert "too few" in judge("A", spanning(-4, 4), table="t", published=2.6).claim
-    assert judge("A", spanning(-1, 1), table="t", published=2.6).claim == "A"
+@pytest.mark.parametrize(
+    ("low", "high", "settings", "verdict", "reading"),
+    [
+        (1, 2, {}, "supported", ""),
+        (-2, -1, {"published": 3}, "contradicted", ""),
+        (1, 2, {"sign": -1}, "contradicted", ""),
+        (1, 2, {"published": 1.5}, "supported", "as published"),
+        (1, 2, {"published": 3}, "supported", "smaller than published"),
+        (-2, -1, {"published": -0.5, "sign": -1}, "supported", "larger than published"),
+        (-1, 2, {"published": 1}, "inconclusive", "underpowered"),
+        (-1, 2, {"published": 3}, "inconclusive", "published effect excluded"),
+        (-0.5, 0.2, {"margin": 1}, "supported", ""),
+        (-0.2, 0.5, {"margin": 1, "sign": -1}, "supported", ""),
+        (-1.5, -0.2, {"margin": 1}, "inconclusive", ""),
+        (-3, -2, {"margin": 1}, "contradicted", ""),
+        (-2, -1, {"controls": [Claim("B", verdict="inconclusive")]}, "inconclusive", "control failed"),
+        (1, 2, {"controls": [Claim("B", verdict="supported")]}, "supported", ""),
+    ],
+)
+def test_the_verdict_and_its_reading(low, high, settings, verdict, reading):
+    claim = judge("A", spanning(low, high), table="t", role="primary", **settings)
+    assert (claim.verdict, claim.reading, claim.role, claim.table) == (verdict, reading, "primary", "t.csv")
+    assert (claim.low, claim.high) == pytest.approx((low, high))
+    assert ("margin of 1" in claim.claim) == ("margin" in settings)
 
 
 @pytest.mark.parametrize(("rows", "verdict"), [(1, "inconclusive"), (19, "inconclusive"), (20, "supported")])
 def test_a_handful_of_test_rows_settles_nothing(rows, verdict):
-    gain = (estimate(np.ones((3, rows))) - estimate(np.zeros((3, rows)))) * 100
-    claim = judge("A", [gain, gain], table="t")
-    assert (claim.verdict, "too few" in claim.claim) == (verdict, verdict == "inconclusive")
+    assert compare(np.ones((3, rows)), np.zeros((3, rows))).verdict == verdict
 
 
 def test_cells_near_chance_are_named_in_the_claim():
-    some = judge("It helps", estimate(np.ones((1, 50))), table="toy", near_chance=2)
+    some = judge("It helps", spanning(1, 2), table="toy", near_chance=2)
     assert (some.claim, some.verdict) == ("It helps, without 2 near chance", "supported")
     none = judge("It helps", [], table="toy", near_chance=2)
     assert (none.claim, none.verdict) == ("It helps (the models stayed near chance)", "not tested")

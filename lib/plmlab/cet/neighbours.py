@@ -23,6 +23,10 @@ class NeighbourRun(Run):
     mapped: PositiveInt = 600
     """How many of the most frequent answers to lay out in a plane. Those without a vector are left out."""
 
+    @property
+    def trains(self) -> bool:
+        return False
+
     def identity(self) -> Identity:
         return Identity(self.references.label, "neighbours", self.data.label)
 

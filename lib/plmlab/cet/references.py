@@ -7,8 +7,9 @@ from numbers import Integral
 import numpy as np
 from pydantic import NonNegativeInt
 
-from plmlab.cet.vectors import PIPELINE, answer_vectors, missing_pipeline, pipeline_version
+from plmlab.cet.vectors import PIPELINE, answer_vectors, is_here, pipeline_folder
 from plmlab.errors import InputError
+from plmlab.models.hub import read_json
 from plmlab.models.source import Model
 from plmlab.settings import Input
 
@@ -152,15 +153,14 @@ class References(Input):
             return []
         if self.encoder:
             return Model(name=self.encoder).downloads()
-        return [] if pipeline_version(PIPELINE) else [f"word vectors: python -m spacy download {PIPELINE}"]
+        return [] if is_here(PIPELINE) else [f"word vectors {PIPELINE}"]
 
     def fingerprint(self) -> str:
         if self.threshold >= 1:
             return ""
-        version = Model(name=self.encoder).fingerprint() if self.encoder else pipeline_version(PIPELINE)
-        if version is None:
-            raise missing_pipeline(PIPELINE)
-        return version
+        if self.encoder:
+            return Model(name=self.encoder).fingerprint()
+        return read_json(pipeline_folder(PIPELINE) / "meta.json")["version"]
 
     def find(self, answers: Sequence[str], seed: int) -> np.ndarray:
         indices, _ = find_references(answers, self.k, self.threshold, encoder=self.encoder, seed=seed)

@@ -2,45 +2,69 @@
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from plmlab.errors import InputError
+from plmlab.models.hub import PATIENCE_SECONDS
 from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.training.scoring import sentence_vectors
 
 PIPELINE = "en_core_web_lg"
+REPOSITORY = f"spacy/{PIPELINE}"
+VOCABULARY = ["key2row", "lookups.bin", "strings.json", "vectors.cfg", "vectors"]
+FILES = ["meta.json", "config.cfg", "tokenizer", *(f"vocab/{name}" for name in VOCABULARY)]
+STAND_IN = "sentence-transformers/all-MiniLM-L6-v2"
 COMPONENTS = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer", "ner"]
 
 
-def pipeline_version(name: str) -> str | None:
-    """None where the spaCy pipeline is neither installed nor a folder."""
-    if (meta := Path(name) / "meta.json").is_file():
-        return meta.read_text(encoding="utf-8")
+def is_here(pipeline: str) -> bool:
+    """Whether the pipeline is a folder, is installed, or was downloaded. Touches no network."""
+    cached = pipeline == PIPELINE and isinstance(try_to_load_from_cache(REPOSITORY, FILES[-1]), str)
+    return cached or Path(pipeline).is_dir() or bool(pipeline.isidentifier() and find_spec(pipeline))
+
+
+def pipeline_folder(pipeline: str) -> Path:
+    """Where the pipeline's `meta.json` lies. The paper's is downloaded if it is not installed."""
+    if Path(pipeline).is_dir():
+        return Path(pipeline)
+    if pipeline.isidentifier() and (installed := find_spec(pipeline)):
+        return Path(str(installed.origin)).parent
+    advice = f"Run `python -m spacy download {pipeline}`, or name a sentence encoder to use instead."
+    if pipeline != PIPELINE:
+        raise InputError(f"The spaCy pipeline {pipeline} is not installed. {advice}")
     try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
+        paths = [
+            hf_hub_download(
+                REPOSITORY, file, etag_timeout=PATIENCE_SECONDS, local_files_only=is_here(pipeline)
+            )
+            for file in FILES
+        ]
+    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
+        raise InputError(f"spaCy's word vectors can't be downloaded from {REPOSITORY}. {advice}") from error
+    return Path(paths[0]).parent
 
 
-def missing_pipeline(name: str) -> InputError:
-    return InputError(
-        f"References below threshold 1 need spaCy's word vectors: run `python -m spacy download {name}`, "
-        "or name a sentence encoder to use instead."
-    )
+def encoder_in_place_of_vectors() -> str | None:
+    """None if spaCy's vectors can be had, and otherwise a sentence encoder for a notebook to name instead."""
+    try:
+        pipeline_folder(PIPELINE)
+    except InputError:
+        return STAND_IN
+    return None
 
 
 @lru_cache(maxsize=1)
 def load_pipeline(name: str) -> Any:
-    if pipeline_version(name) is None:
-        raise missing_pipeline(name)
+    folder = pipeline_folder(name)
     import spacy  # here, so that training at threshold 1 needs no spaCy
 
-    nlp = spacy.load(name, exclude=COMPONENTS)
+    nlp = spacy.load(folder if (folder / "vocab").is_dir() else name, exclude=COMPONENTS)
     if not nlp.vocab.vectors.size:
         raise InputError(f"The spaCy pipeline {name!r} has no word vectors. Use {PIPELINE}.")
     return nlp

@@ -24,7 +24,7 @@ PACKAGE = Path(plmlab.__file__).resolve().parent
 # These change a result only through examples and weights, which are digested themselves.
 INERT = ("data", "reporting", "notebook", "errors", "events", "files", "options", "models.hub")
 # But a run may split and limit rows further.
-SPLITTING = ("data.dataset", "data.own", "data.splitting")
+SPLITTING = ("data.dataset", "data.user_files", "data.splitting")
 HEAP_TYPE = 1 << 9
 
 

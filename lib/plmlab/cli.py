@@ -137,11 +137,38 @@ def calibrate(
     as_json: Json = False,
     figure: Annotated[Path | None, Option(metavar="FILE", help="Save a reliability diagram.")] = None,
     bins: Annotated[int, Option(min=1, metavar="N", help="Bins of the calibration error.")] = 10,
+    columns: Columns = None,
+    encoding: Encoding = None,
 ) -> None:
     """Measure a classifier's calibration, and fit a temperature."""
     from plmlab.commands.calibrate import calibrate_file
 
-    calibrate_file(file, test=test, as_json=as_json, figure=figure, bins=bins)
+    mapped = dict(_pairs("--column", columns))
+    calibrate_file(
+        file, test=test, as_json=as_json, figure=figure, bins=bins, columns=mapped, encoding=encoding
+    )
+
+
+@app.command()
+def compare(
+    a: Annotated[str, Argument(help="A file of predictions, or stored runs by folder, id or pattern.")],
+    b: Annotated[str, Argument(help="The same, on the same test rows.")],
+    metric: Annotated[str, Option(metavar="NAME", help="accuracy, nll, brier or ece.")] = "accuracy",
+    as_json: Json = False,
+    untrained: Annotated[
+        bool, Option("--untrained", help="A side with one set of predictions involves no training.")
+    ] = False,
+    out: Out = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+) -> None:
+    """Judge whether A is better than B, or lucky."""
+    from plmlab.commands.compare import compare_systems
+
+    mapped = dict(_pairs("--column", columns))
+    compare_systems(
+        a, b, metric=metric, as_json=as_json, untrained=untrained, out=out, columns=mapped, encoding=encoding
+    )
 
 
 @app.command()
@@ -152,12 +179,15 @@ def predict(
     output: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
     columns: Columns = None,
     answer_format: AnswerFormat = "auto",
+    encoding: Encoding = None,
 ) -> None:
     """Answer the rows of FILE with the model that RUN kept."""
     from plmlab.commands.predict import predict_file
 
     mapped = dict(_pairs("--column", columns))
-    predict_file(run, file, out=out, output=output, columns=mapped, answer_format=answer_format)
+    predict_file(
+        run, file, out=out, output=output, columns=mapped, answer_format=answer_format, encoding=encoding
+    )
 
 
 @app.command()

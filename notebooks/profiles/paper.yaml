@@ -34,9 +34,7 @@
 
 05_exposure_bias:
   general_share: 0.5
-  train_rows: 2000
-  watched_rows: 2000
-  test_rows: null
+  auto_rows: {train: 2000, dev: 2000}
   probed_rows: 1000
   short_first: null
   max_length: 256

@@ -43,7 +43,7 @@
 
 05_exposure_bias:
   model: tiny-t5
-  watched_rows: 3
+  auto_rows: {train: 96, dev: 3, test: 24}
   max_length: 12
   batch_size: 8
   learning_rate: 3.0e-3

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from plmlab.commands.inspect import inspect_file as inspect_file
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.fetching import fetch, source_copy
 from plmlab.data.store import cache_folder, check_folder, data_folder, locate, read_files, required, stamps

@@ -64,6 +64,12 @@ def test_any_runs_compare_on_any_metric():
     assert RESULTS.compare(plain["a"], plain["b"], doubled).value == pytest.approx(20)
 
 
+def test_labels_rename_and_add_columns():
+    named = RESULTS.labelled(method=lambda run: run.method.title(), easy=lambda run: run.data == "a")
+    assert named.where(easy=True).compare("New", "Plain").value == pytest.approx(20)
+    assert named.where(easy=True).table()["method"].tolist() == ["Plain", "New"]
+
+
 def test_what_is_ambiguous_is_refused():
     results = results_of(({"method": "new", "right": 1}, [0]), ({"method": "new", "right": 2}, [0]))
     with pytest.raises(InputError, match="Two different runs"):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError, check_known
 from plmlab.reporting.stats import Estimate, Statistic, average, estimate
 from plmlab.training.run import Identity, Run
 from plmlab.training.store.record import Record
@@ -38,8 +38,8 @@ def accuracy(part: str = "test") -> Callable[[Record], np.ndarray]:
 class Results(Mapping[Run, Record]):
     """Each run's record. A *cell* is the runs with one model, method, training set and variant."""
 
-    def __init__(self, records: Mapping[Run, Record]) -> None:
-        self._records = dict(records)
+    def __init__(self, records: Mapping[Run, Record], **labels: Callable[[Run], Any]) -> None:
+        self._records, self._labels = dict(records), labels
 
     def __getitem__(self, run: Run) -> Record:
         return self._records[run]
@@ -54,17 +54,21 @@ class Results(Mapping[Run, Record]):
         return f"Results of {len(self)} runs"
 
     def of(self, runs: Iterable[Run]) -> "Results":
-        return Results({run: self[run] for run in runs})
+        return Results({run: self[run] for run in runs}, **self._labels)
+
+    def labelled(self, **labels: Callable[[Run], Any]) -> "Results":
+        """With further columns, or with other names in those that there are."""
+        return Results(self, **self._labels | labels)
 
     def where(self, **wanted: Any) -> "Results":
         """The runs with this `model`, `method`, `trained_on`, `variant` or `seed`."""
-        return self.of(run for run in self if all(column(run, name) == wanted[name] for name in wanted))
+        return self.of(run for run in self if all(self._column(run, name) == wanted[name] for name in wanted))
 
     def by(self, *names: str) -> dict[Any, "Results"]:
         """Split by one column's values, or by the tuples of several, in the order of the runs."""
         groups: dict[Any, list[Run]] = {}
         for run in self:
-            values = tuple(column(run, name) for name in names)
+            values = tuple(self._column(run, name) for name in names)
             groups.setdefault(values if len(names) > 1 else values[0], []).append(run)
         return {values: self.of(runs) for values, runs in groups.items()}
 
@@ -97,14 +101,20 @@ class Results(Mapping[Run, Record]):
         rows = []
         for group in self.by(*names).values():
             score, run = group.estimate(metric), next(iter(group))
-            rows.append({name: column(run, name) for name in names} | score.columns("ours"))
+            rows.append({name: self._column(run, name) for name in names} | score.columns("ours"))
             rows[-1]["seeds"] = score.seeds
         return pd.DataFrame(rows, columns=[*names, "ours", "low", "high", "seeds"])
 
+    def _column(self, run: Run, name: str) -> Any:
+        if name in self._labels:
+            return self._labels[name](run)
+        columns = run.identity()._asdict() | {"seed": run.seed}
+        check_known("column", [name], [*columns, *self._labels])
+        return columns[name]
+
     def _estimate_cell(self, metric: Metric) -> Estimate:
         if isinstance(metric, str):
-            if metric != "accuracy":
-                raise unknown("metric", metric, ["accuracy"])
+            check_known("metric", [metric], ["accuracy"])
             metric = accuracy()
         rows, statistic = (metric.rows, metric.statistic) if isinstance(metric, Pooled) else (metric, None)
         scores = {run.seed: rows(record) for run, record in self.items()}
@@ -115,10 +125,3 @@ class Results(Mapping[Run, Record]):
 
 
 Side = str | Iterable[Run]
-
-
-def column(run: Run, name: str) -> Any:
-    columns = run.identity()._asdict() | {"seed": run.seed}
-    if name not in columns:
-        raise unknown("column", name, columns)
-    return columns[name]

@@ -30,7 +30,7 @@ def test_beams_are_those_of_a_plain_search_without_cache(translator, pairs):
         logits = model(torch.tensor([source]), decoder_input_ids=inputs).logits[0, -1]
         logits[model.config.pad_token_id] = -torch.inf
         scores = enumerate(logits.log_softmax(0).tolist())
-        return [(score + own, (*written, token)) for token, own in scores if token not in banned]
+        return [(score + log_p, (*written, token)) for token, log_p in scores if token not in banned]
 
     found = beams_of_length(Encoded.of(model, make_batch(model, pairs)), lengths, 3)
     for pair, length, candidates in zip(pairs, lengths, found, strict=True):
@@ -52,7 +52,7 @@ def test_scores_by_hand():
             "loss": 3.5 / 7,
             "accuracy": 6 / 7,
             "approximate_bleu": 100 * (6 / 7 * 4 / 5 * 2 / 3 * 1 / 2) ** 0.25,
-            "bleu": sacrebleu.corpus_bleu(outputs, [[own[0] for own in references]]).score,
+            "bleu": sacrebleu.corpus_bleu(outputs, [[row[0] for row in references]]).score,
             "distinct_2": 7 / 8,
             "rejoins": 1 / 2,
         }
@@ -83,8 +83,8 @@ def test_errors_after_a_prefix_by_hand():
 
 def test_probe_with_gold_prefixes_is_teacher_forcing(translator, pairs):
     model, pair = translator.model, pairs[0]
-    (own,) = greedy(Encoded.of(model, make_batch(model, [pair])), [20])
-    half_right = pair._replace(target=own[:8] + pair.target[8:20])
+    (said,) = greedy(Encoded.of(model, make_batch(model, [pair])), [20])
+    half_right = pair._replace(target=said[:8] + pair.target[8:20])
     lengths, errors = probe(translator, [half_right], 9)
     guesses = forced_logits(model, make_batch(model, [half_right]))[0].argmax(-1).tolist()
     wrong = [guesses[length] != half_right.target[length] for length in lengths]

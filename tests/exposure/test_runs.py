@@ -4,10 +4,9 @@ import torch
 from pydantic import ValidationError
 
 from plmlab.bench import two_pass
-from plmlab.data import Data, Parallel, resolve
+from plmlab.data import Data, resolve
 from plmlab.errors import InputError
 from plmlab.exposure import DomainRun, Sampling, SmallModel
-from plmlab.exposure.experiment import take
 from plmlab.exposure.scores import METRICS
 from plmlab.exposure.small import train_tokenizer
 from plmlab.models.source import Model
@@ -25,16 +24,6 @@ def own_files(folder, sources, targets):
     for name, lines in (("mine.en", sources), ("mine.de", targets)):
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
     return resolve(str(folder / "mine.en"), profile="smoke", task="parallel")
-
-
-def test_take_is_nested_and_prefers_short_pairs_without_running_out():
-    rows = [Parallel("a " * words, "b") for words in range(1, 21)]
-    assert take(rows, 9)[:4] == take(rows, 4) != rows[:4]
-    assert set(take(rows, 3, longest=8)) <= set(rows[:8])
-    assert set(take(rows, 3, longest=8)) != set(rows[:3])
-    assert set(take(rows, 10, longest=8)) == set(rows[:10])
-    chinese = [Parallel("a", "字" * characters) for characters in range(1, 21)]
-    assert set(take(chinese, 10, longest=8)) == set(chinese[:10])
 
 
 def test_vocabulary_is_deterministic_and_loses_no_text():
@@ -83,7 +72,6 @@ def test_a_killed_run_resumes_with_the_scores_of_every_checkpoint(tmp_path, monk
         [point["dev_loss"] for point in whole.curve]
     )
     assert whole.info["best_step"] > 0
-    assert resumed.info["relative_cost"] > 1
 
 
 def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
@@ -95,7 +83,6 @@ def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
     record = execute(run, Options(out=tmp_path))
     assert record.info["pairs"] == {"train": 16, "dev": 2, "test": 2, "seen": 16}
     assert sum(record.info["truncated"][part] for part in ("train", "dev", "test")) == 3
-    assert record.info["relative_cost"] == 1  # teacher forcing chooses no inputs
     trained = Model(name=str(record.kept), kind="seq2seq").load()
     assert not torch.equal(trained.lm_head.weight, TINY.load().lm_head.weight)
 

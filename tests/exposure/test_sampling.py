@@ -83,13 +83,13 @@ def test_two_pass_input_at_t_plus_1_is_the_prediction_at_t(translator, pairs, co
 def test_sequential_inputs_are_those_of_a_plain_loop_without_cache(translator, pairs, p):
     model = translator.model
     fed, groups = fed_tokens(model, pairs[:2], constant(p, kind="sequential", mix="argmax"))
-    for own, ((source, target), replaced) in zip(fed.tolist(), groups, strict=True):
+    for row, ((source, target), replaced) in zip(fed.tolist(), groups, strict=True):
         inputs = [model.config.decoder_start_token_id]
         for t in range(1, len(target)):
             logits = model(torch.tensor([source]), decoder_input_ids=torch.tensor([inputs])).logits[0, -1]
             logits[model.config.pad_token_id] = -torch.inf
             inputs.append(logits.argmax().item() if replaced[t] else target[t - 1])
-        assert own[: len(target)] == inputs
+        assert row[: len(target)] == inputs
 
 
 def test_sentence_oracle_has_the_references_length_and_is_fed_shifted(translator, pairs):

@@ -69,12 +69,12 @@ def latin():
     ],
 )
 def test_text_that_a_model_cannot_spell_is_refused_on_either_side(latin, text, named):
-    plain, foreign = ["The train leaves."] * 4, [text, text, text, "Der Zug."]
+    plain, foreign = ["The train leaves."] * 8, [text, text, text, "Der Zug."] * 2
     with pytest.raises(
-        InputError, match=rf"t5 has no token for .*'{named}'.* 3 of 4 targets \(75.0%\).*byt5"
+        InputError, match=rf"t5 has no token for .*'{named}'.* 6 of 8 targets \(75.0%\).*byt5"
     ):
         seq2seq.check_characters(latin, "t5", plain, foreign)
-    with pytest.raises(InputError, match="3 of 4 sources"):
+    with pytest.raises(InputError, match="6 of 8 sources"):
         seq2seq.check_characters(latin, "t5", foreign, plain)
     assert seq2seq.check_characters(transformers.ByT5Tokenizer(), "byt5", foreign, foreign) == ""
 
@@ -83,7 +83,7 @@ def test_stray_characters_are_counted_and_let_through(latin):
     plain = ["Der Zug fährt um sieben."] * 19
     remark = seq2seq.check_characters(latin, "t5", plain, [*plain, "Die Änderung."])
     assert remark == "t5 has no token for 'Ä', and drops them from 1 of 20 targets (5.0%)."
-    assert "2 of 2 sources" in seq2seq.check_characters(latin, "t5", ["Ein Wort. " * 200 + "~"] * 2, plain)
+    assert "9 of 9 sources" in seq2seq.check_characters(latin, "t5", ["Ein Wort. " * 200 + "~"] * 9, plain)
     assert seq2seq.check_characters(latin, "t5", [unicodedata.normalize("NFD", "Café")], []) == ""
     with pytest.raises(InputError, match="1 of 20 targets"):
         seq2seq.check_characters(latin, "t5", plain, [*plain, "Поезд уходит в семь."])

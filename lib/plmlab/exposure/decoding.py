@@ -88,8 +88,8 @@ def beams_of_length(encoded: Encoded, lengths: Sequence[int], width: int) -> lis
     for written in range(max(lengths) + 1):
         going = [i for i, row in enumerate(active) if lengths[row] > written]
         if len(going) < len(active):
-            for row, own in zip(active, tokens.view(len(active), width, -1).tolist(), strict=True):
-                candidates[row] = [tuple(candidate[1:]) for candidate in own]
+            for row, beams in zip(active, tokens.view(len(active), width, -1).tolist(), strict=True):
+                candidates[row] = [tuple(candidate[1:]) for candidate in beams]
             if not going:
                 break
             kept = (on_device(going, device)[:, None] * width + beam).flatten()

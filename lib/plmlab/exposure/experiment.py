@@ -1,22 +1,23 @@
 """Mixed fine-tuning on one domain, with teacher-forced and free-running scores at each checkpoint."""
 
 import math
-from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from plmlab.data import Data, Parallel
-from plmlab.data.splitting import shuffled
+from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError
 from plmlab.exposure.prefixes import probe
-from plmlab.exposure.sampling import TEACHER_FORCING, Sampling
+from plmlab.exposure.rows import take
+from plmlab.exposure.sampling import TEACHER_FORCING, Sampling, ScheduledSampling
 from plmlab.exposure.scores import METRICS
-from plmlab.exposure.small import ATTENTION, SmallModel, save
+from plmlab.exposure.small import ATTENTION, SmallModel
 from plmlab.exposure.translator import Corpus, Translator
-from plmlab.exposure.watching import TimedSampling, Watcher
-from plmlab.metrics.text import bleu_signature, words
+from plmlab.files import replacing
+from plmlab.metrics.text import bleu_signature
+from plmlab.models.seq2seq import check_characters
 from plmlab.models.source import Model
 from plmlab.training.loop import train
 from plmlab.training.recipe import Recipe
@@ -26,18 +27,6 @@ WATCHED = ("seen", "dev", "general_dev")
 """Scored at every checkpoint."""
 TESTED = ("test", "general_test")
 """Scored once, at the checkpoint with the best `dev` BLEU."""
-
-
-def length(text: str) -> int:
-    return len(words(text, punctuation=True))
-
-
-def take(rows: Sequence[Parallel], count: int | None, longest: int | None = None) -> list[Parallel]:
-    """A fixed draw of `count` rows. Those of up to `longest` words come first, then the next shortest."""
-    drawn = [rows[index] for index in shuffled(len(rows), "exposure")]
-    if longest:
-        drawn.sort(key=lambda row: max(longest, length(row.source), length(row.target)))
-    return drawn[:count]
 
 
 class DomainRun(Run):
@@ -64,10 +53,10 @@ class DomainRun(Run):
     """Fill every split with pairs of up to this many words, as far as there are any."""
     max_length: int = Field(default=128, ge=2)
     """Tokens a side. Longer pairs are truncated, and counted."""
-    language: str = "de"
-    """The target's code. It picks the model's task prefix and BLEU's tokenizer."""
+    language: str = ""
+    """The target's code, which picks the model's task prefix. By default, what the domain's files tell."""
     prefix: str | None = None
-    """Put before each source. By default the model's own for English to `language`, if it has one."""
+    """Put before each source. By default the model's own for this pair of languages, if it has one."""
     examples: tuple[tuple[str, str], ...] = ()
     """Sources with their references, whose translations go into the record."""
     keep: bool = False
@@ -86,43 +75,65 @@ class DomainRun(Run):
         translator, rows = self._translator(work), self._rows()
         share = self.general_share if self.general else 0
         epoch = round(len(rows["train"]) / (1 - share))
-        steps = self.recipe.total_steps(epoch)
         if share:
             pool = [row for data in self.general for row in self._split(data, "train")]
-            draws = math.ceil(steps * self.recipe.batch_size * share)
+            draws = math.ceil(self.recipe.total_steps(epoch) * self.recipe.batch_size * share)
             rows["general_train"] = take(pool, draws, self.short_first)
-        corpora = {part: translator.encode(own) for part, own in rows.items()}
-
-        general = corpora["general_train"].pairs if share else []
-        method = TimedSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
-        watched = {part: corpora[part] for part in WATCHED if part in corpora}
-        watcher = Watcher(method, translator, watched, work)
-        history = train(
-            method,
-            epoch,
-            self.recipe.replace(evaluate_every=math.ceil(steps / self.checkpoints)),
-            work,
-            evaluate=watcher.score,
-            select=lambda scores: scores["dev_bleu"] if method.steps_done else -1,  # step 0 is no method's
-            evaluate_start=True,
-        )
-
-        trained, scored_at = set(rows["train"]), [int(point["step"]) for point in history.curve]
-        result = Result(curve=history.curve, arrays=watcher.arrays(scored_at))
-        result.info = {
-            "best_step": history.best_step,
-            "seconds_a_step": history.step_seconds / history.steps,
-            "relative_cost": watcher.relative_cost(scored_at),
+        unknown_characters = self._check_characters(translator, rows)
+        corpora = {part: translator.encode(rows[part]) for part in rows}
+        result = self._fine_tune(translator, corpora, epoch, work)
+        trained = set(rows["train"])
+        result.info |= {
             "prefix": translator.prefix,
             "signature": bleu_signature(corpora["test"].references),
-            "pairs": {part: len(own) for part, own in rows.items()},
+            "pairs": {part: len(rows[part]) for part in rows},
             "truncated": {part: corpus.truncated for part, corpus in corpora.items()},
             "in_training": {part: sum(row in trained for row in rows[part]) for part in ("dev", "test")},
+            "unknown_characters": unknown_characters,
         }
         self._test(translator, corpora, result)
         if self.keep:
-            work.keep(lambda folder: save(translator, folder))
+            work.keep(translator.save)
         return result
+
+    def _check_characters(self, translator: Translator, rows: dict[str, list[Parallel]]) -> dict[str, str]:
+        """The domain and the general text apart, lest the one hide what the other loses."""
+        remarks = {}
+        for name, start in ((self.domain.label, ""), ("general text", "general_")):
+            pairs = [row for split in SPLITS for row in rows.get(start + split, [])]
+            sources, targets = [row.source for row in pairs], [row.target for row in pairs]
+            if remark := check_characters(translator.tokenizer, self.model.label, sources, targets):
+                remarks[name] = remark
+        return remarks
+
+    def _fine_tune(
+        self, translator: Translator, corpora: dict[str, Corpus], epoch: int, work: Work
+    ) -> Result:
+        """The curve, and each watched part's counts: (sentences, checkpoints, columns)."""
+        general = corpora["general_train"].pairs if "general_train" in corpora else []
+        method = ScheduledSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
+
+        def watch() -> dict[str, float]:
+            counts = {part: translator.score(corpora[part])[0] for part in WATCHED if part in corpora}
+            if work.is_main:  # on disk, so that they survive a kill
+                with replacing(work.scratch / f"watched-{method.steps_done}.npz") as path:
+                    np.savez(path, allow_pickle=False, **counts)
+            return {f"{part}_{name}": METRICS[name](counts[part]) for part in counts for name in METRICS}
+
+        history = train(
+            method,
+            epoch,
+            self.recipe.replace(evaluate_every=math.ceil(self.recipe.total_steps(epoch) / self.checkpoints)),
+            work,
+            evaluate=watch,
+            select=lambda scores: scores["dev_bleu"] if method.steps_done else -1,  # step 0 is no method's
+            evaluate_start=True,
+        )
+        points = [dict(np.load(work.scratch / f"watched-{point['step']}.npz")) for point in history.curve]
+        # Fortran order compresses better.
+        arrays = {part: np.asfortranarray(np.stack([p[part] for p in points], 1)) for part in points[0]}
+        info = {"best_step": history.best_step, "seconds_a_step": history.step_seconds / history.steps}
+        return Result(curve=history.curve, arrays=arrays, info=info)
 
     def _translator(self, work: Work) -> Translator:
         source = self.model
@@ -134,8 +145,9 @@ class DomainRun(Run):
         if getattr(model.config, "decoder_start_token_id", None) is None:
             raise InputError(f"Model {source.name!r} has no decoder_start_token_id in its config.json.")
         tasks = getattr(model.config, "task_specific_params", None) or {}
-        own = tasks.get(f"translation_en_to_{self.language}", {}).get("prefix", "")
-        prefix = own if self.prefix is None else self.prefix
+        languages = "en", self.language or self.domain.target_language
+        task = "translation_{}_to_{}".format(*languages)
+        prefix = tasks.get(task, {}).get("prefix", "") if self.prefix is None else self.prefix
         return Translator(model, source.tokenizer(), self.max_length, self.recipe.precision, prefix)
 
     def _split(self, data: Data, split: str) -> list[Parallel]:

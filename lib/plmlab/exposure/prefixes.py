@@ -47,8 +47,8 @@ def probe(translator: Translator, pairs: Sequence[Pair], most: int) -> tuple[lis
     def probe_batch(batch: list[Pair]) -> np.ndarray:
         encoded = Encoded.of(model, make_batch(model, batch))
         gold = [pair.target[:longest] for pair in batch]
-        own = [candidates[0] for candidates in beams_of_length(encoded, [longest] * len(batch), 1)]
-        whole = np.array([*gold, *own, *(corrupted[pair] for pair in batch)], dtype=np.int64)
+        guessed = [candidates[0] for candidates in beams_of_length(encoded, [longest] * len(batch), 1)]
+        whole = np.array([*gold, *guessed, *(corrupted[pair] for pair in batch)], dtype=np.int64)
         for_each_kind = encoded.rows(torch.arange(len(batch), device=model.device).repeat(len(KINDS)))
         targets, errors = [pair.target for pair in batch] * len(KINDS), []
         for length in lengths:

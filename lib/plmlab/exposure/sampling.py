@@ -131,6 +131,7 @@ class ScheduledSampling(Method[Tossed]):
         super().__init__()
         self.model, self.pairs, self.general = model, pairs, general
         self.sampling, self.label_smoothing = sampling, label_smoothing
+        self.steps_done = 0
 
     def groups(self, rows: list[int], step: Step) -> list[Tossed]:
         # The pairs are drawn before any coin, so that all kinds of sampling see the same ones.
@@ -152,6 +153,9 @@ class ScheduledSampling(Method[Tossed]):
         logits = encoded.decode(decoder_inputs_embeds=self.decoder_inputs(encoded, batch, groups)).logits
         return token_losses(logits, batch.labels, self.label_smoothing).sum(), batch.label_count
 
+    def after_step(self, step: Step) -> None:
+        self.steps_done = step.index + 1
+
     def decoder_inputs(self, encoded: Encoded, batch: Batch, groups: Sequence[Tossed]) -> Tensor:
         """(rows, target length, hidden): the gold embeddings, replaced where the coins say."""
         embedding, device = self.model.get_decoder().get_input_embeddings(), self.model.device
@@ -163,17 +167,17 @@ class ScheduledSampling(Method[Tossed]):
         # Only the rows with something to replace need predictions.
         rows, targets = on_device(mixed, device), [groups[row].pair.target for row in mixed]
         replaced = pad_rows([groups[row].replaced.tolist() for row in mixed], 0, device).bool()
-        own, gold = encoded.rows(rows), batch.decoder_input_ids[rows, : replaced.shape[1]]
+        sources, gold = encoded.rows(rows), batch.decoder_input_ids[rows, : replaced.shape[1]]
         row, position = replaced.nonzero(as_tuple=True)
         with predicting(self.model):
             match self.sampling.kind:  # the prediction at t is the input at t + 1
                 case "two_pass":
-                    predicted = own.decode(decoder_input_ids=gold).logits[row, position - 1].float()
+                    predicted = sources.decode(decoder_input_ids=gold).logits[row, position - 1].float()
                 case "sentence_oracle":
-                    oracles = oracle_sentences(own, targets, self.sampling.beams)
+                    oracles = oracle_sentences(sources, targets, self.sampling.beams)
                     predicted = pad_rows(oracles, 0, device)[row, position - 1]
                 case "sequential":
-                    predicted = sequential_inputs(own, gold, replaced, self.sampling)[row, position]
+                    predicted = sequential_inputs(sources, gold, replaced, self.sampling)[row, position]
                 case "uniform":
                     predicted = torch.randint_like(position, embedding.num_embeddings)
         are_logits = self.sampling.kind == "two_pass"

@@ -1,7 +1,6 @@
 """A small general translation model, trained from nothing: cheap enough to fine-tune in many ways."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import transformers
@@ -41,11 +40,6 @@ def train_tokenizer(texts: Iterable[str], size: int) -> Any:
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>", eos_token="</s>")
 
 
-def save(translator: Translator, folder: Path) -> None:
-    translator.model.save_pretrained(folder)
-    translator.tokenizer.save_pretrained(folder)
-
-
 class SmallModel(Run):
     """A Marian model and its subword vocabulary. Both are kept, for the runs that start from them."""
 
@@ -64,6 +58,7 @@ class SmallModel(Run):
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     max_length: int = Field(default=96, ge=2)
     language: str = "de"
+    """Changes nothing. Stored records hold it."""
     recipe: Recipe = Recipe(
         learning_rate=8e-4, beta2=0.98, batch_size=64, epochs=6, warmup=0.1, micro_batch_tokens=1024
     )
@@ -121,7 +116,7 @@ class SmallModel(Run):
             method, len(rows), self.recipe, work, evaluate=dev_scores, select=lambda dev: dev["dev_bleu"]
         )
         counts, _ = translator.score(test)
-        work.keep(lambda folder: save(translator, folder))
+        work.keep(translator.save)
         return Result(
             scores=[Score(self.data[0].label, "test", "bleu", METRICS["bleu"](counts))],
             curve=history.curve,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,9 +42,12 @@ class Translator:
 
     def score(self, corpus: Corpus) -> tuple[np.ndarray, list[str]]:
         """Each pair's row of `scores`, and its greedy translation."""
+        # A target may need several times its source's tokens, as Hindi does in bytes.
+        source_tokens, target_tokens = (sum(map(len, side)) for side in zip(*corpus.pairs, strict=True))
+        stretch = 2 * max(1, round(target_tokens / source_tokens))
         scored = map_batches(
             self.model,
-            self._score_batch,
+            lambda pairs: self._score_batch(pairs, stretch),
             corpus.pairs,
             lambda pair: pair.tokens,
             precision=self.precision,
@@ -53,13 +57,17 @@ class Translator:
         targets, texts = [pair.target for pair in corpus.pairs], to_texts(self.tokenizer, outputs)
         return sentence_rows(targets, guesses, losses, texts, corpus.references), texts
 
-    def _score_batch(self, pairs: list[Pair]) -> list[tuple[Ids, float, Ids]]:
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def _score_batch(self, pairs: list[Pair], stretch: int) -> list[tuple[Ids, float, Ids]]:
         batch = make_batch(self.model, pairs)
         encoded = Encoded.of(self.model, batch)
         logits = encoded.decode(decoder_input_ids=batch.decoder_input_ids).logits
         padded = logits.argmax(-1).tolist()
         guesses = [tuple(row[: len(pair.target)]) for row, pair in zip(padded, pairs, strict=True)]
         losses = token_losses(logits, batch.labels).sum(1).tolist()
-        # The limit stops an output that loops. It follows from the source alone.
-        outputs = greedy(encoded, [min(self.max_length, 2 * len(pair.source) + 10) for pair in pairs])
+        # The limit stops an output that loops. It tells nothing of this pair's target.
+        outputs = greedy(encoded, [min(self.max_length, stretch * len(pair.source) + 10) for pair in pairs])
         return list(zip(guesses, losses, outputs, strict=True))

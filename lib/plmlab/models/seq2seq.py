@@ -46,7 +46,7 @@ def check_characters(tokenizer: Any, model: str, sources: Sequence[str], targets
     """Refuse text that the tokenizer of `model` can't spell. Of stray characters, return a remark.
 
     Even in German, which it was made for, T5 loses an Ä or Ö in one legal sentence of twenty. So a side is
-    refused if it loses 2% of its characters, or 0.1% of them spread over more than a tenth of its rows.
+    refused if it loses 2% of its characters, or 0.1% of them spread over a tenth of its rows and a few more.
     """
     remarks = []
     for side, argument, texts in (("sources", "text", sources), ("targets", "text_target", targets)):
@@ -65,7 +65,7 @@ def check_characters(tokenizer: Any, model: str, sources: Sequence[str], targets
             f"{model} has no token for {named}, and drops them from "
             f"{rows:,} of {len(texts):,} {side} ({rows / len(texts):.1%})."
         )
-        if share > 0.02 or (share > 0.001 and rows > 0.1 * len(texts)):
+        if share > 0.02 or (share > 0.001 and rows > 3 + 0.1 * len(texts)):
             raise InputError(f"{remarks[-1]} Set `model` to one that can write them, such as {ANY_SCRIPT}.")
     return " ".join(remarks)
 

@@ -62,23 +62,23 @@ def test_every_command_has_help(plmlab, command, capsys):
 @pytest.mark.parametrize(
     ("line", "function", "arguments", "keywords"),
     [
-        ("data list", "data.commands.list_data", [None], {}),
-        ("data fetch obqa csqa --data d", "data.commands.fetch_data", [["obqa", "csqa"], Path("d")], {}),
+        ("data list", "commands.data.list_data", [None], {}),
+        ("data fetch obqa csqa --data d", "commands.data.fetch_data", [["obqa", "csqa"], Path("d")], {}),
         (
             "inspect q.csv --task choice --json --column question=Frage --column answer=a=b",
-            "data.commands.inspect_file",
+            "commands.data.inspect_file",
             [Path("q.csv"), "choice"],
             {"as_json": True, "columns": {"question": "Frage", "answer": "a=b"}, "answer_format": "auto"},
         ),
         (
             "calibrate dev.npz --test test.npz --bins 15",
-            "calibration.command.calibrate_file",
+            "commands.calibrate.calibrate_file",
             [Path("dev.npz")],
             {"test": Path("test.npz"), "as_json": False, "figure": None, "bins": 15},
         ),
         (
             "predict abc q.csv --output a.csv",
-            "predict.predict_file",
+            "commands.predict.predict_file",
             ["abc", Path("q.csv")],
             {"out": None, "output": Path("a.csv"), "columns": {}, "answer_format": "auto"},
         ),
@@ -116,6 +116,7 @@ def test_flags_take_several_values(plmlab, spy, line):
         ("--set seeds", "--set takes a name, `=` and a value"),
         ("--data missing", "there is no folder missing"),
         ("--force --reuse", "choose one"),
+        ("--place ../cpu", "starts with its --profile"),
         ("--out file/results", "is not a folder"),
     ],
 )

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from plmlab.data import Data
-from plmlab.notebook.lab import Lab, mixed_clocks
+from plmlab.notebook import Lab, mixed_clocks
 from plmlab.options import Options
 from plmlab.reporting.claims import judge
 from plmlab.reporting.contents import read_contents
@@ -32,23 +32,29 @@ class Counting(Run):
 @pytest.fixture
 def new_lab(tmp_path, monkeypatch):
     def make(**options):
-        monkeypatch.setenv("PLMLAB_OPTIONS", Options(out=tmp_path, **options).model_dump_json())
+        options = Options(**{"out": tmp_path, "place": "smoke", **options})
+        monkeypatch.setenv("PLMLAB_OPTIONS", options.model_dump_json())
         return Lab("00_toy", "toy", "smoke")
 
     return make
 
 
-def test_scores_records_and_stamps(new_lab):
+@pytest.fixture
+def results(tmp_path):
+    return tmp_path / "results" / "smoke"
+
+
+def test_scores_records_and_stamps(new_lab, results):
     lab, run = new_lab(), Counting(seed=3)
     lab.plan([run])
     record = lab.run([run])[run]
     lab.scores()
     lab.table("toy", TABLE, "A caption.")
     lab.finish()
-    scores = pd.read_csv(lab.results / "runs.csv")
-    assert list(scores.columns) == RUN_COLUMNS
+    scores = pd.read_csv(results / "runs.csv")
+    assert list(scores.columns) == [*RUN_COLUMNS, "notebook"]
     assert scores.loc[0, ["run", "variant", "seed", "value"]].tolist() == [record.id, "k=1,scaled", 3, 0.5]
-    stamp = pd.read_csv(lab.results / "toy.csv")["setup"][0]
+    stamp = pd.read_csv(results / "toy.csv")["setup"][0]
     assert (
         stamp == "profile: smoke · model: no-model · data: obqa (built-in sample, model-written) · seeds: 3"
     )
@@ -60,7 +66,7 @@ class Trained(Counting):
     recipe: Recipe = Recipe()
 
 
-def test_runs_in_unlike_arithmetic_are_disclosed(new_lab):
+def test_runs_in_unlike_arithmetic_are_disclosed(new_lab, results):
     lab, automatic = new_lab(), [Trained(seed=seed) for seed in range(3)]
     records = lab.run([*automatic, Trained(recipe=Recipe(precision="float32")), Counting()])
 
@@ -70,7 +76,7 @@ def test_runs_in_unlike_arithmetic_are_disclosed(new_lab):
         for run, precision in zip(automatic, precisions, strict=True):
             records[run].provenance["hardware"]["auto_precision"] = precision
         lab.finish(["Smaller."])
-        return read_contents(lab.results)["00_toy"].deviations
+        return read_contents(results)["00_toy"].deviations
 
     assert deviations("float32", "float32", "float32") == ["Smaller."]
     assert "1 in bfloat16 and 2 in float32," in deviations("float32", "bfloat16", "float32")[1]
@@ -87,22 +93,49 @@ def test_times_from_unlike_machines_are_disclosed(new_lab):
     )
 
 
-def test_no_claim_is_judged_on_the_sample(new_lab):
+def test_no_claim_is_judged_on_the_sample(new_lab, results):
     for runs, verdict in (([], "supported"), ([Counting()], "not tested")):
         lab = new_lab()
         lab.plan(runs)
         lab.table("toy", TABLE, "A caption.")
-        lab.claims([judge("Above zero", estimate(np.ones((1, 50))), table="toy")])
-        assert pd.read_csv(lab.results / "claims.csv")["verdict"].tolist() == [verdict]
+        lab.claims([judge("Above zero", estimate(np.ones((3, 50))), table="toy")])
+        lab.finish()
+        assert pd.read_csv(results / "claims.csv")["verdict"].tolist() == [verdict]
 
 
-def test_what_a_notebook_no_longer_makes_is_removed(new_lab, tmp_path):
+def test_what_a_notebook_no_longer_makes_is_removed_and_nothing_else(new_lab, tmp_path, results):
+    (results / "latex").mkdir(parents=True)
+    for name in ("mine.csv", "latex/mine.tex", "latex/old.tex"):
+        (results / name).touch()
     for name in ("old", "new"):
         lab = new_lab()
         lab.table(name, TABLE, "A caption.")
         lab.figure(name, plt.figure(figsize=(1, 1)), "A caption.")
         lab.finish()
-    assert sorted(path.name for path in tmp_path.glob("*/smoke/*.*")) == ["new.csv", "new.pdf", "new.png"]
+    left = sorted(path.name for path in tmp_path.glob("*/smoke/**/*.*"))
+    assert left == ["00_toy.json", "mine.csv", "mine.tex", "new.csv", "new.pdf", "new.png"]
+
+
+def test_a_notebook_that_does_not_end_replaces_nothing(new_lab, tmp_path):
+    lab = new_lab()
+    lab.run([Counting()])
+    lab.scores()
+    lab.table("toy", TABLE, "A caption.")
+    lab.figure("toy", plt.figure(figsize=(1, 1)), "A caption.")
+    lab.claims([])
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+
+
+def test_reuse_finds_the_projects_records_wherever_it_writes(new_lab, tmp_path, monkeypatch):
+    lab = new_lab()
+    (made,) = lab.run([Counting()]).values()
+    lab.finish()
+    (tmp_path / "notebooks" / "profiles").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    lab = new_lab(out=tmp_path / "elsewhere", place="smoke-k=2", reuse=True)
+    assert lab.run([Counting()])[Counting()].provenance == made.provenance
+    assert [record.id for record in lab.records_of("00_toy")] == [made.id]
+    assert not (tmp_path / "elsewhere" / "runs").exists()
 
 
 def test_a_dry_run_writes_nothing(new_lab, tmp_path):
@@ -110,4 +143,5 @@ def test_a_dry_run_writes_nothing(new_lab, tmp_path):
     lab.table("toy", TABLE, "A caption.")
     lab.figure("toy", plt.figure(), "A caption.")
     lab.plan([Counting()])
+    lab.finish()
     assert not list(tmp_path.iterdir())

@@ -2,19 +2,25 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from plmlab.settings import Settings
 
 VARIABLE = "PLMLAB_OPTIONS"
+COMMITTED_PROFILES = ("cpu", "paper")
+CHECKOUT = Path(__file__).resolve().parents[2]  # unless plmlab is installed as a package
+
+
+def is_project(folder: Path) -> bool:
+    return (folder / "notebooks" / "profiles").is_dir()
 
 
 def project_folder() -> Path:
     """The folder that holds `notebooks/`: the working folder or its parent, else the checkout we run from."""
     here = Path.cwd()
-    candidates = (here, here.parent, Path(__file__).resolve().parents[2])
-    return next((folder for folder in candidates if (folder / "notebooks" / "profiles").is_dir()), here)
+    return next(filter(is_project, (here, here.parent, CHECKOUT)), here)
 
 
 class Options(Settings):
@@ -36,6 +42,10 @@ class Options(Settings):
     """Send the runs to Slurm, with these submitit parameters."""
     events: Path | None = None
     """The file that progress is reported to. Set in a batch run only."""
+    place: str | None = None
+    """The folder of `results/` and `figures/` that the runner chose. In JupyterLab, `Lab` chooses one."""
+    parameters: dict[str, Any] | None = None
+    """The notebook's parameters, to be stored with its results."""
 
     @classmethod
     def current(cls) -> "Options":

@@ -1,6 +1,5 @@
 """The report, its site and its LaTeX, from a small folder of results."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -13,11 +12,13 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
 from browser import browser_page, needs_chromium
 from plmlab.reporting.claims import Claim, judge, not_tested, without_remarks
 from plmlab.reporting.contents import Contents, Exhibit
-from plmlab.reporting.report import FINDINGS, Report, findings, read_claims, with_findings
+from plmlab.reporting.figures import plot_intervals
+from plmlab.reporting.report import FINDINGS, OLD_RULE, Report, findings, read_claims, with_findings
 from plmlab.reporting.site import write_site
 from plmlab.reporting.stats import estimate
 from plmlab.reporting.tables import to_html, write_table
@@ -35,10 +36,13 @@ def out(tmp_path):
     write_table(results / "gain.csv", table.assign(setup="profile: cpu"))
     claims = [
         not_tested("It scales", "needs a GPU"),
-        Claim("It gains (2 of 3 cells agree)", 2.64, -0.4, -3.0, 2.2, 3, "inconclusive", "gain.csv"),
+        Claim(
+            "It learns", None, 1.5, np.nan, np.nan, 1, "inconclusive", "gain.csv", "control", "too few seeds"
+        ),
+        Claim("It gains", 2.64, -0.4, -3.0, 2.8, 3, "inconclusive", "gain.csv", "primary", "underpowered"),
     ]
     frame = pd.DataFrame(claims).astype({"seeds": "Int64"})
-    write_table(results / "claims.csv", frame.assign(study="cet")[["study", *Claim._fields]])
+    write_table(results / "claims.csv", frame.assign(study="cet", notebook="03_cet"))
 
     figures.mkdir(parents=True)
     for name in ("curves.png", "curves.pdf", "all.png"):
@@ -76,9 +80,11 @@ def test_the_report_opens_with_the_claims_and_lists_what_is_missing(out):
     text, _ = write_all(out)
     in_order = [
         "Not run yet: Calibration.",
+        "one in twenty",
         "(../../figures/cpu/all.png)",
-        "| It scales (needs a GPU) |  |  |  | not tested |",
-        r"| 2.64 | −0.4 \[−3.0, 2.2\] | 3 | [inconclusive](gain.csv) |",
+        "| It scales (needs a GPU) | exploratory |  |  |  | not tested |  |",
+        "| It learns | control |  | 1.5 | 1 | [inconclusive](gain.csv) | too few seeds |",
+        r"| primary | 2.64 | −0.4 \[−3.0, 2.8\] | 3 | [inconclusive](gain.csv) | underpowered |",
         "## CET",
         r"| 007 | 51.23 \[49.00, 53.46\] |",
         "(../../figures/cpu/curves.png)",
@@ -91,15 +97,40 @@ def test_the_report_opens_with_the_claims_and_lists_what_is_missing(out):
     assert places == sorted(places)
 
 
-def test_a_failed_run_and_a_lost_table_are_said(out):
-    write_all(out)
+def test_a_lost_table_is_said_and_a_users_files_stay(out):
     results = out / "results" / "cpu"
+    theirs = [results / "site" / "notes.html", results / "latex" / "thesis.tex"]
+    for path in theirs:
+        path.parent.mkdir()
+        path.touch()
     (results / "gain.csv").unlink()
-    (results / "notebooks" / "03_cet.failed.ipynb").touch()
-    text, _ = write_all(out)
-    assert "last run failed" in text
-    assert "**Missing:** gain.csv" in text
-    assert [path.name for path in (results / "latex").iterdir()] == ["claims.tex"]
+    assert "**Missing:** gain.csv" in write_all(out)[0]
+    assert all(path.exists() for path in theirs)
+
+
+def test_claims_of_the_first_release_open_and_are_said_to_follow_its_rule(out):
+    path = out / "results" / "cpu" / "claims.csv"
+    path.write_text(
+        "study,claim,published,ours,low,high,seeds,verdict,table\ncet,Old,,2.5,1.5,3.5,1,supported,t.csv\n"
+    )
+    report = Report(out, "cpu", TITLES)
+    text = report.write_markdown("all").read_text(encoding="utf-8")
+    assert OLD_RULE in text
+    assert r"| Old |  |  | 2.5 \[1.5, 3.5\] | 1 | [supported](t.csv) |  |" in text
+    assert report.count_verdicts().values.tolist() == [["CET", "", 1, 0, 0, 0]]
+
+
+def test_an_estimate_without_an_interval_is_a_hollow_dot():
+    axes, rows = Figure().add_subplot(), np.arange(90.0).reshape(3, 30)
+    plot_intervals(axes, {"three seeds": estimate(rows), "one": estimate(rows[:1])})
+    (hollow,) = (line for line in axes.lines if line.get_markerfacecolor() == "white")
+    assert hollow.get_xydata().tolist() == [[14.5, 1]]
+    assert [bar[0, 1] for bar in axes.collections[0].get_segments()] == [0]
+
+
+def test_columns_of_absent_intervals_are_left_out():
+    table = pd.DataFrame({"gain": ["1.234"], "low": [""], "high": [""], "seeds": ["1"]})
+    assert readable(table)[:2] == (["gain", "seeds"], [["1.23", "1"]])
 
 
 @given(st.lists(st.text("ab 1_*`[]()<>|&;#$~\\!-\n", min_size=1).map("x{}".format), min_size=1))
@@ -121,7 +152,8 @@ def test_latex_is_escaped():
     assert to_latex(table, "Rows ≤ 5", "t").splitlines() == [
         r"\begin{table}",
         r"\centering",
-        r"\caption{Rows $\le$ 5}\label{tab:t}",
+        r"\caption{Rows $\le$ 5}",
+        r"\label{tab:t}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         r"\begin{tabular}{lr}",
         r"\toprule",
@@ -135,21 +167,15 @@ def test_latex_is_escaped():
     ]
 
 
-@pytest.mark.parametrize(("words", "counts"), [(1, [36, 4]), (12, [18, 18, 4])])
-def test_a_long_latex_table_continues_with_its_header_and_number(words, counts):
-    table = pd.DataFrame({"claim": ["claim " * words] * 40, "row": [str(row) for row in range(40)]})
-    latex = to_latex(table, "Claims", "t")
-    floats = latex.split(r"\begin{table}")[1:]
-    assert [part.count(r"\\") - 1 for part in floats] == counts
-    assert re.findall(r"& (\d+) ", latex) == list(table["row"])
-    assert all(r"claim & row \\" in part and r"\resizebox" in part for part in floats)
-    assert (latex.count(r"\label"), latex.count(r"\addtocounter{table}{-1}")) == (1, len(counts) - 1)
+def test_a_long_latex_table_may_break_between_pages():
+    latex = to_latex(pd.DataFrame({"row": [str(row) for row in range(50)]}), "Rows", "t")
+    assert r"\begin{longtable}" in latex
+    assert all(f"\n{row} \\\\" in latex for row in range(50))
 
 
 def test_a_short_label_drops_only_the_remarks():
     noise = estimate(np.array([[-9.0, 9.0, -9.0, 9.0]]))
-    claims = [judge("It gains (BLEU)", cells, table="t", published=0.1) for cells in ([], noise, [noise] * 2)]
-    claims.append(Claim("It gains (BLEU)", verdict="supported"))
+    claims = [judge("It gains (BLEU)", cells, table="t", published=0.1) for cells in ([], noise)]
     assert {without_remarks(claim.claim, claim.verdict) for claim in claims} == {"It gains (BLEU)"}
 
 
@@ -157,9 +183,28 @@ def test_findings_replace_only_their_block(out):
     claims = read_claims(out / "results" / "cpu")
     readme = with_findings("a\n<!-- findings -->\nold\n<!-- /findings -->\nb", claims)
     assert readme == f"a\n<!-- findings -->\n{findings(claims)}<!-- /findings -->\nb"
-    row = r"| It gains: **inconclusive** | +2.64 | −0.40 \[−3.00, +2.20\] | 1 inconclusive, 1 not tested |"
+    row = r"| It gains | +2.64 | −0.40 \[−3.00, +2.80\] | **inconclusive**, underpowered | 2 inconclusive,"
     assert row in readme
     assert readme.count("has not run") == 4
+
+
+@pytest.mark.parametrize(
+    ("place", "assignments", "is_project", "rewritten"),
+    [
+        ("cpu", [], True, True),
+        ("cpu", ["k=1"], True, False),
+        ("cpu-2", [], True, False),
+        ("cpu", [], False, False),
+    ],
+)
+def test_only_the_cpu_profiles_own_results_reach_the_readme(out, place, assignments, is_project, rewritten):
+    results = (out / "results" / "cpu").rename(out / "results" / place)
+    copy = nbformat.v4.new_notebook(metadata={"plmlab": {"set": assignments}})
+    nbformat.write(copy, results / "notebooks" / "03_cet.ipynb")
+    (out / "notebooks" / ("profiles" if is_project else "other")).mkdir(parents=True)
+    (out / "README.md").write_text("<!-- findings -->\n<!-- /findings -->")
+    Report(out, place, TITLES).update_findings()
+    assert ("It gains" in (out / "README.md").read_text()) == rewritten
 
 
 def test_the_readme_has_not_drifted_from_the_claims():

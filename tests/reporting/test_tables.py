@@ -17,13 +17,18 @@ def test_text_comes_back_as_written(tmp_path_factory, texts):
     assert tables.read_text_table(path)["text"].tolist() == texts
 
 
-def test_rewriting_one_study_leaves_the_others_bytes_alone(tmp_path):
+def test_rewriting_one_notebook_leaves_the_others_bytes_alone(tmp_path):
     path = tmp_path / "runs.csv"
-    for study, value in (("b", -0.5), ("a", 1.0), ("a", 2.0)):
-        tables.replace_study_rows(
-            path, study, pd.DataFrame({"study": [study], "commit": ["0012e3"], "value": [value]})
-        )
-    assert path.read_text() == "study,commit,value\na,0012e3,2.0\nb,0012e3,-0.5\n"
+    path.write_text("study,commit,value\na,old,0.5\nb,0012e3,-0.5\n")  # as version 0.1 wrote it
+    for notebook, value in (("03_x", 1.0), ("04_y", 2.0), ("03_x", 3.0)):
+        rows = pd.DataFrame({"study": ["a"], "commit": ["new"], "value": [value]})
+        tables.replace_rows(path, "a", notebook, rows)
+    assert path.read_text().split() == [
+        "study,commit,value,notebook",
+        "a,new,3.0,03_x",
+        "a,new,2.0,04_y",
+        "b,0012e3,-0.5,",
+    ]
 
 
 def test_markup_is_escaped_in_html():

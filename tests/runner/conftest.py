@@ -37,8 +37,8 @@ class Project:
             stdout, stderr = process.communicate(timeout=300)
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
-    def executed(self, name, profile="quick"):
-        return nbformat.read(self.folder / "results" / profile / "notebooks" / f"{name}.ipynb", as_version=4)
+    def executed(self, name, place="quick", out="."):
+        return nbformat.read(self.folder / out / "results" / place / "notebooks" / f"{name}.ipynb", 4)
 
 
 @pytest.fixture

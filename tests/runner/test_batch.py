@@ -23,7 +23,7 @@ SPAWN = """
 import os, signal, subprocess, sys, time
 from pathlib import Path
 stubborn = ["sh", "-c", "trap '' INT TERM; exec sleep 90"]
-workers = [subprocess.Popen(stubborn, start_new_session=own) for own in (False, True)]
+workers = [subprocess.Popen(stubborn, start_new_session=apart) for apart in (False, True)]
 time.sleep(1)
 Path("pids.partial").write_text(" ".join(str(pid) for pid in [os.getpid(), *(w.pid for w in workers)]))
 os.rename("pids.partial", "pids")
@@ -98,20 +98,24 @@ def test_executed_copy_is_fit_to_commit(project, tmp_path):
         "for step in range(200): print(f'\\r{step}', end='', flush=True)",
         ("data-rows", "print('a row')"),
         "import os, sys, plmlab; print(os.getcwd(), sys.prefix, plmlab.__file__, file)",
+        "answer = display('soon', display_id=True)",
+        "answer.update('the answer')",
         parameters='file: str = ""',
     )
-    result = project.run("--profile", "cpu", "--set", "file=/private/place/q.csv")
+    result = project.run("--profile", "cpu", "--out", "o", "--set", "file=/private/place/q.csv")
 
     assert result.returncode == 0, result.stderr
     assert "(runs: 1 made, 1 cached)" in result.stdout
     assert result.stderr.splitlines() == ["[1/1] 01_a", "Note: Using the [built-in] sample."]
-    document = project.executed("01_a", "cpu")
-    assert document.metadata.plmlab == {"set": ["file=./q.csv"]}
+    document = project.executed("01_a", "cpu", out="o")
+    assert document.metadata.plmlab.set == ["file=./q.csv"]
+    assert "private" not in json.dumps(document)
     cells = document.cells
     assert cells[0].source == 'profile: str = "cpu"\nfile: str = "./q.csv"'
     assert [output.text for output in cells[3].outputs] == ["199"]
     assert cells[4].outputs == []
     assert printed(cells[5]) == ". .venv plmlab/__init__.py ./q.csv\n"
+    assert cells[6].outputs[0].data["text/plain"] == "'the answer'"
 
 
 def test_dry_run_stops_after_the_plan_and_writes_nothing(project):
@@ -150,7 +154,7 @@ def test_each_failure_is_named_and_the_rest_still_run(project):
 def test_bad_input_is_one_line_and_keeps_the_last_good_copy(project):
     good = project.folder / "results" / "quick" / "notebooks" / "01_file.ipynb"
     good.parent.mkdir(parents=True)
-    good.write_text("the last good copy")
+    good.write_text(earlier := json.dumps({"metadata": {"plmlab": {"set": []}}}))
     project.notebook(
         "01_file", "from plmlab.errors import InputError\nraise InputError('q.csv, row 3: no answer.')"
     )
@@ -162,10 +166,10 @@ def test_bad_input_is_one_line_and_keeps_the_last_good_copy(project):
     assert [line for line in result.stderr.splitlines() if not line.startswith("[")] == [
         "01_file, cell 2: q.csv, row 3: no answer.",
         "02_setting, cell 2: Options: Unknown setting 'job'. Did you mean 'jobs'? "
-        "Known: devices, dry_run, events, force_before, jobs, out, reuse, slurm.",
+        f"Known: {', '.join(sorted(Options.model_fields))}.",
         "03_value, cell 2: Options: jobs: Input should be greater than or equal to 1 (got 0)",
     ]
-    assert good.read_text() == "the last good copy"
+    assert good.read_text() == earlier
     assert good.with_suffix(".failed.ipynb").exists()
 
 

@@ -51,7 +51,10 @@ def values(profile="quick", /, only=(), **assignments):
         (tuple[str, int], "a,1", ("a", 1)),
         (str | list[str], "a.csv", "a.csv"),
         (str | list[str], "[a.csv, b.csv]", ["a.csv", "b.csv"]),
-        (Literal["none", "linear"] | None, "none", "none"),
+        (int | Literal["auto"] | None, "auto", "auto"),
+        (int | Literal["auto"] | None, "none", None),
+        (int | Literal["auto"] | None, "64", 64),
+        (dict[str, list[Any]], "{k: 3, w0: [0.5]}", {"k": [3], "w0": [0.5]}),
         (Literal["auto"] | float, "0.5", 0.5),
         (Literal[1, 2], "2", 2),
         (dict[str, str], "{question: 1e5}", {"question": "1e5"}),
@@ -107,6 +110,7 @@ def test_profiles_may_share_values_by_anchors(project):
         ("seed", "1", "Unknown parameter 'seed'. Did you mean 'seeds'?"),
         ("profile", "cpu", "chosen with --profile"),
         ("rows", "1.5", "rows must be int | None, not '1.5'"),
+        ("rows", "true", "rows must be int | None"),
         ("lr", "nan", "lr must be float"),
         ("seeds", "[0,", "seeds must be list[int]"),
         ("method", "cte", "Literal['cet', 'bss']"),
@@ -169,6 +173,24 @@ def test_copies_hold_the_profile_and_every_profile_keeps_its_meaning(project, tm
     (notebook,) = select(notebook_folder(), [])
     assert {name: one.default for name, one in notebook.parameters.items()} == before["cpu"]["01_a"]
     assert "rows: int | None = None  # rows of each split" in notebook.document.cells[0].source
+
+
+def test_a_cpu_copy_offers_reuse_to_its_reader_but_not_to_a_batch_run(project, tmp_path):
+    project.notebook("01_a", parameters="reuse: bool = False")
+    copy_notebooks(tmp_path / "copy", "cpu")
+    os.chdir(tmp_path / "copy")
+    assert select(notebook_folder(), [])[0].parameters["reuse"].default is True
+    assert values("cpu")["01_a"]["reuse"] is False
+
+
+def test_parameters_may_stand_in_several_cells(project):
+    project.notebook("01_a", ("parameters", "k: int = 1"), parameters="lr: float = 0.1")
+    (notebook,) = select(notebook_folder(), [])
+    cells = notebook.with_values(values(k="2", lr="3")["01_a"]).cells
+    assert [cell.source.splitlines()[-1] for cell in cells] == ["lr: float = 3.0", "k: int = 2"]
+    project.notebook("01_a", ("parameters", "k: int = 1"), parameters="k: int = 2")
+    with pytest.raises(InputError, match="Two cells declare the parameter k"):
+        values()
 
 
 def test_copying_again_keeps_edits(project, tmp_path):

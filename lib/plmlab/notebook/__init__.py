@@ -2,5 +2,6 @@
 
 from plmlab.notebook.lab import Lab
 from plmlab.notebook.results import Pooled, Results, accuracy
+from plmlab.notebook.stamps import mixed_clocks
 
-__all__ = ["Lab", "Pooled", "Results", "accuracy"]
+__all__ = ["Lab", "Pooled", "Results", "accuracy", "mixed_clocks"]

@@ -1,9 +1,7 @@
 """`Lab`: what a notebook uses to get its data, do its runs, and store its tables, figures and verdicts."""
 
 import html
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -16,37 +14,46 @@ from plmlab.data import Data, resolve
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError, unknown
+from plmlab.notebook.draft import Draft
+from plmlab.notebook.forecast import forecast
+from plmlab.notebook.plan import make_plan, results_folders
 from plmlab.notebook.results import Results
-from plmlab.options import Options, project_folder
+from plmlab.notebook.session import Session
+from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, mixed_clocks, stamp_of
+from plmlab.options import COMMITTED_PROFILES, Options
 from plmlab.profiles import PROFILES
 from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested
-from plmlab.reporting.contents import Contents, Exhibit, read_contents
+from plmlab.reporting.contents import Exhibit, read_contents
 from plmlab.settings import Input
-from plmlab.training.run import Run, Score
-from plmlab.training.store import folders, planning
+from plmlab.training.run import Run, Score, with_parents
+from plmlab.training.store import planning
 from plmlab.training.store.record import Record, read_record
 
-__all__ = ["Lab"]
+__all__ = ["Lab", "mixed_clocks"]
 
 Sources = Iterable[Run | Input]
 
 
 class Lab:
+    """Everything is displayed at once, and stored by `finish`. `reuse` is as `--reuse`."""
+
     def __init__(self, notebook: str, study: str, profile: str, reuse: bool = False) -> None:
         if profile not in PROFILES:
             raise unknown("profile", profile, PROFILES)
-        self.profile, self.options = profile, Options.current()
-        self.options = self.options.replace(reuse=reuse or self.options.reuse)
-        self.results = self.options.out / "results" / profile
-        self.figures = self.options.out / "figures" / profile
+        options = Options.current()
+        self.profile, self.options = profile, options.replace(reuse=reuse or options.reuse)
         self.records: dict[Run, Record] = {}
-        self._contents = Contents(notebook=notebook, study=study)
-        self._committed = [
-            folder / "results" / profile / "records" for folder in (self.options.out, project_folder())
-        ]
+        self._reuse = reuse
+        self._draft = Draft(notebook, study)
+        self._folders = results_folders(profile, self.options)
+        self._record_folders = [folder / "records" for folder in self._folders]
         self._sources: list[Run | Input] = []
+        self._session = None if options.place else Session(notebook, profile, options.out)
         figures.use_style()
+        if self._session and (filled := self._session.fill_in_profile()):
+            self.note(f"The profile {profile} sets these. To change one, assign it in a cell below this one.")
+            self.show(pd.DataFrame({"parameter": list(filled), "value": map(repr, filled.values())}))
 
     def data(self, name: str, *, auto_rows: Mapping[str, int] | None = None, **settings: Any) -> Data:
         """A data set by name, or the user's file, as this profile allows. See `plmlab.data.resolve`.
@@ -57,49 +64,46 @@ class Lab:
             raise unknown("split in auto_rows", split, SPLITS)
         limits = auto_rows if auto_rows and name in CATALOGUE else {}
         settings |= {split: limits.get(split) for split in SPLITS if settings.get(split) == "auto"}
-        unchecked = self.options.dry_run or (self.options.reuse and self.profile in ("cpu", "paper"))
+        unchecked = self.options.dry_run or (self.options.reuse and self.profile in COMMITTED_PROFILES)
         return resolve(name, profile=self.profile, check=not unchecked, **settings)
 
     def plan(self, runs: Iterable[Run] = (), needs: Iterable[Input] = ()) -> None:
-        """List the runs and what must be downloaded. `needs` are inputs that the notebook reads itself."""
-        listed, needed = planning.with_parents(runs), list(needs)
+        """List the runs, the downloads and the time. `needs` are inputs that the notebook reads itself."""
+        for name, value in {"profile": self.profile, "reuse": self._reuse}.items():
+            if self._session and self._session.chosen(name, value) != value:
+                raise InputError(
+                    f"`{name}` has changed. Run the cell that makes `lab` again, and those below."
+                )
+        listed, needed = with_parents(runs), list(needs)
         self._sources = [*listed, *needed]
-        done = planning.find_done(listed, self.options, self._committed)
-        found = "reused" if self.options.reuse else "cached"
-        rows = [
-            {"name": run.name, "state": found if run in done else "to run", "settings": summary(run)}
-            for run in listed
-        ]
-        downloads = planning.downloads_for(run for run in listed if run not in done)
-        downloads = list(
-            dict.fromkeys([*downloads, *(text for source in needed for text in source.downloads())])
-        )
-        events.emit("plan", runs=rows, downloads=downloads)
-        if rows:
-            self.show(pd.DataFrame(rows))
+        self.records = {run: self.records[run] for run in listed if run in self.records}
+        self._made("plan")
+        plan = make_plan(listed, needed, self.options, self._record_folders)
+        events.emit("plan", runs=plan.rows, downloads=plan.downloads)
+        if self.options.slurm is None and (time := forecast(plan.pending)):
+            self.note(time)
+        if plan.rows:
+            self.show(pd.DataFrame(plan.rows))
 
     def run(self, runs: Iterable[Run]) -> Results:
         """Each run's record. Only what the store lacks is trained."""
-        records = planning.complete(runs, self.options, self._committed)
-        for run, record in records.items():
-            folders.publish(run, record, self.results / "records")
+        records = planning.complete(runs, self.options, self._record_folders)
         if self.options.reuse and records:
-            self.note(
-                "--reuse: records with the same settings were accepted, whatever code and data made them."
-            )
+            self.note("Reuse: records with the same settings were accepted, whatever code made them.")
         for record in records.values():
             if record.kept and record.settings.get("keep"):
                 events.emit("note", text=f"Kept model: runs/{record.study}/{record.id}")
         self.records |= records
+        self._made("records")
         return Results(records)
 
     def records_of(self, notebook: str) -> list[Record]:
-        """The records behind another notebook's results in this profile; none if it hasn't run."""
-        contents = read_contents(self.results).get(notebook)
-        if contents is None:
-            return []
-        folders = [self.results / "records" / contents.study / name for name in contents.records]
-        return [read_record(folder) for folder in folders if folder.is_dir()]
+        """The records behind another notebook's results here or in the profile; none if it hasn't run."""
+        for results in self._folders:
+            if contents := read_contents(results).get(notebook):
+                folders = [results / "records" / contents.study / name for name in contents.records]
+                return [read_record(folder) for folder in folders if folder.is_dir()]
+        return []
 
     def note(self, text: str) -> None:
         """Tell whoever started the run, in the notebook and on the terminal."""
@@ -114,20 +118,23 @@ class Lab:
 
     def table(self, name: str, frame: pd.DataFrame, caption: str, sources: Sources | None = None) -> None:
         """Store and display a table. `sources` are the runs or inputs behind it; by default, all."""
-        exhibit = self._add(Exhibit(kind="table", name=name, caption=caption, stamp=self._stamp(sources)))
-        if not self.options.dry_run:
-            tables.write_table(self.results / f"{name}.csv", tables.flat(frame).assign(setup=exhibit.stamp))
+        stamp = self._stamp(sources)
+        text = tables.to_csv(tables.flat(frame).assign(setup=stamp))
+        self._draft.add(
+            Exhibit(kind="table", name=name, caption=caption, stamp=stamp), {"csv": text.encode()}
+        )
+        self._made(f"{name}.csv")
         self.show(frame)
-        display(caption_of(exhibit.caption, exhibit.stamp))
+        display(caption_of(caption, stamp))
 
     def figure(self, name: str, figure: Figure, caption: str, sources: Sources | None = None) -> None:
         """Store and display a figure. Give a diagram no `sources`: an empty list."""
-        exhibit = self._add(Exhibit(kind="figure", name=name, caption=caption, stamp=self._stamp(sources)))
         if not self.options.dry_run:
-            figures.save_figure(figure, self.figures / name, exhibit.stamp)
-            display(
-                Image(data=(self.figures / f"{name}.png").read_bytes(), retina=False), caption_of(caption)
-            )
+            stamp = self._stamp(sources)
+            files = figures.render(figure, stamp)
+            self._draft.add(Exhibit(kind="figure", name=name, caption=caption, stamp=stamp), files)
+            self._made(f"{name}.png")
+            display(Image(data=files["png"], retina=False), caption_of(caption))
         plt.close(figure)
 
     def scores(self, derived: Callable[[Record], Iterable[Score]] = lambda record: ()) -> None:
@@ -137,22 +144,26 @@ class Lab:
             for record in self.records.values()
             for score in [*record.scores, *derived(record)]
         ]
-        self._replace_rows("runs.csv", pd.DataFrame(rows, columns=tables.RUN_COLUMNS))
+        self._draft.shared_rows["runs.csv"] = pd.DataFrame(rows, columns=tables.RUN_COLUMNS)
+        self._made("runs.csv")
 
     def claims(self, claims: Sequence[Claim]) -> None:
         """Write the notebook's rows of claims.csv, and display them."""
-        stored = {f"{exhibit.name}.csv" for exhibit in self._contents.exhibits if exhibit.kind == "table"}
+        stored = {
+            f"{exhibit.name}.csv" for exhibit in self._draft.contents.exhibits if exhibit.kind == "table"
+        }
         for claim in claims:
             if claim.table and claim.table not in stored:
                 raise unknown("table", claim.table, stored)
-        if any(isinstance(source, Data) and source.sample for source in inputs_of(self._sources)):
+        if any(data.sample for data in data_of(self._sources)):
             why = "no claim is judged on the built-in sample"
             claims = [
                 not_tested(c.claim, why, published=c.published, role=c.role) if c.table else c for c in claims
             ]
         frame = pd.DataFrame(claims, columns=Claim._fields).astype({"seeds": "Int64"})
-        frame.insert(0, "study", self._contents.study)
-        self._replace_rows("claims.csv", frame)
+        frame.insert(0, "study", self._draft.contents.study)
+        self._draft.shared_rows["claims.csv"] = frame
+        self._made("claims.csv")
         self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
 
     def explore(self, draw: Callable[..., object], **controls: Any) -> None:
@@ -177,106 +188,35 @@ class Lab:
             display(ipywidgets.interactive(redraw, **controls))
 
     def finish(self, deviations: Sequence[str] = ()) -> None:
-        """The last call: list where we differ from the source, and hand the results to the report."""
+        """The last call: list where we differ from the source, and store everything."""
+        contents, out = self._draft.contents, self.options.out
         provenances = [record.provenance for record in self.records.values()]
-        deviations = [*deviations, *mixed_arithmetic(self.records)]
-        self._contents.deviations = deviations
-        self._contents.records = [record.id for record in self.records.values()]
-        self._contents.seconds = round(sum(provenance["seconds"] for provenance in provenances), 1)
-        self._contents.hardware = sorted(
-            {describe_hardware(provenance["hardware"]) for provenance in provenances}
-        )
-        if deviations:
-            display(Markdown("\n".join(f"- {html.escape(text, quote=False)}" for text in deviations)))
-        earlier = read_contents(self.results).get(self._contents.notebook)
-        self._contents.write(self.results)
-        # What an earlier run made and this one didn't would pass for current.
-        for path in set(self._files(earlier)) - set(self._files(self._contents)):
-            path.unlink(missing_ok=True)
-
-    def _replace_rows(self, name: str, rows: pd.DataFrame) -> None:
-        tables.replace_rows(self.results / name, self._contents.study, self._contents.notebook, rows)
-
-    def _files(self, contents: Contents | None) -> Iterable[Path]:
-        for exhibit in contents.exhibits if contents else []:
-            folder, suffixes = (
-                (self.results, ["csv"]) if exhibit.kind == "table" else (self.figures, ["png", "pdf"])
+        contents.deviations = [*deviations, *mixed_arithmetic(self.records)]
+        contents.records = [record.id for record in self.records.values()]
+        contents.seconds = round(sum(provenance["seconds"] for provenance in provenances), 1)
+        contents.hardware = sorted({describe_hardware(provenance["hardware"]) for provenance in provenances})
+        if contents.deviations:
+            display(
+                Markdown("\n".join(f"- {html.escape(text, quote=False)}" for text in contents.deviations))
             )
-            yield from (folder / f"{exhibit.name}.{suffix}" for suffix in suffixes)
+        if self.options.dry_run:
+            return
+        if not self._session:
+            contents.parameters = self.options.parameters
+            self._draft.store(out, str(self.options.place), self.records)
+            return
+        setup = self._session.setup(self._sources, contents.records)
+        contents.parameters = setup.parameters
+        with self._session.place_for(setup) as place:
+            self._draft.store(out, place, self.records)
+        self.note(f"Stored in results/{place} and figures/{place}.")
 
-    def _add(self, exhibit: Exhibit) -> Exhibit:
-        others = [
-            old for old in self._contents.exhibits if (old.kind, old.name) != (exhibit.kind, exhibit.name)
-        ]
-        self._contents.exhibits = [*others, exhibit]
-        return exhibit
+    def _made(self, what: str) -> None:
+        if self._session:
+            self._session.made(what, self._sources)
 
     def _stamp(self, sources: Sources | None) -> str:
-        chosen = self._sources if sources is None else list(sources)
-        runs, inputs = [source for source in chosen if isinstance(source, Run)], inputs_of(chosen)
-        models = [run.identity().model for run in runs]
-        models += [source.label for source in chosen if not isinstance(source, Run | Data)]
-        parts = {
-            "profile": [self.profile],
-            "model": models,
-            "data": describe_data([source for source in inputs if isinstance(source, Data)]),
-            "seeds": [str(seed) for seed in sorted(run.seed for run in runs)],
-        }
-        return " · ".join(
-            f"{name}: {', '.join(dict.fromkeys(values))}" for name, values in parts.items() if values
-        )
-
-
-def inputs_of(sources: Sequence[Run | Input]) -> list[Input]:
-    runs = planning.with_parents(source for source in sources if isinstance(source, Run))
-    return [source for source in sources if isinstance(source, Input)] + [
-        i for run in runs for i in run.inputs()
-    ]
-
-
-def describe_data(data_sets: list[Data]) -> list[str]:
-    """Sets with the same limits share one remark."""
-    by_remark: dict[str, dict[str, None]] = {}
-    for data in data_sets:
-        limits = [f"{split} ≤ {rows}" for split in ("train", "test") if (rows := getattr(data, split))]
-        remark = "built-in sample, model-written" if data.sample else ", ".join(limits) or "all rows"
-        by_remark.setdefault(remark, {})[data.label] = None
-    return [f"{', '.join(labels)} ({remark})" for remark, labels in by_remark.items()]
-
-
-def describe_hardware(hardware: dict[str, Any]) -> str:
-    threads = f", threads: {hardware['threads']}" if hardware["device"] == "cpu" else ""
-    return f"{hardware['processes']} × {hardware['name']} ({hardware['auto_precision']}{threads})"
-
-
-def mixed_clocks(timed: Mapping[str, Iterable[Record]]) -> str:
-    """A sentence to append to a caption, if the named rows were not all timed on one kind of machine."""
-    by_machine: dict[str, dict[str, None]] = {}
-    for name, records in timed.items():
-        for record in records:
-            by_machine.setdefault(describe_hardware(record.provenance["hardware"]), {})[name] = None
-    if len(by_machine) < 2:
-        return ""
-    where = "; ".join(f"{', '.join(names)} on {machine}" for machine, names in by_machine.items())
-    return f" Times from unlike machines do not compare: {where}."
-
-
-def mixed_arithmetic(records: dict[Run, Record]) -> list[str]:
-    """A remark if precision `auto` meant one thing for some runs and another for the rest."""
-    counts = Counter(
-        record.provenance["hardware"]["auto_precision"]
-        for run, record in records.items()
-        if (recipe := getattr(run, "recipe", None)) and recipe.precision == "auto"
-    )
-    if len(counts) < 2:
-        return []
-    shares = " and ".join(f"{count} in {name}" for name, count in sorted(counts.items()))
-    return [f"The runs come from unlike machines, {shares}, so two compared runs may differ in rounding too."]
-
-
-def summary(run: Run) -> str:
-    recipe = getattr(run, "recipe", None)
-    return recipe.summary() if recipe else "no training"
+        return stamp_of(self.profile, self._sources if sources is None else list(sources))
 
 
 def caption_of(caption: str, stamp: str = "") -> HTML:

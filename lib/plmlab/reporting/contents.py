@@ -1,7 +1,7 @@
 """What a notebook produced, for the report: `results/<profile>/contents/<notebook>.json`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -21,6 +21,8 @@ class Contents(BaseModel):
     format: Literal[1] = 1
     notebook: str
     study: str
+    parameters: dict[str, Any] | None = None
+    """None where they aren't known: version 0.1 stored none, and a reader may change them midway."""
     exhibits: list[Exhibit] = []
     deviations: list[str] = []
     records: list[str] = []

@@ -2,16 +2,16 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from plmlab.files import replacing
 from plmlab.reporting.stats import Estimate
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#F0E442"]
@@ -43,23 +43,31 @@ def use_style() -> None:
     )
 
 
-def save_figure(figure: Figure, stem: Path, stamp: str) -> None:
-    """As .png and .pdf, with the stamp underneath. The same figure gives the same bytes."""
+def render(figure: Figure, stamp: str) -> dict[str, bytes]:
+    """The files `png` and `pdf`, with the stamp underneath. The same figure gives the same bytes."""
     lines = textwrap.fill(stamp, int(figure.get_figwidth() * 19))
     figure.text(0.005, -0.01, lines, fontsize=6.5, color=GREY, va="top", in_layout=True)
-    for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
-        with replacing(stem.with_name(stem.name + suffix)) as scratch:
-            figure.savefig(scratch, bbox_inches="tight", metadata=metadata)
+    files = {}
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        figure.savefig(file := BytesIO(), format=suffix, bbox_inches="tight", metadata=metadata)
         figure.set_layout_engine("none")  # laying out is most of the work, and once serves both formats
+        files[suffix] = file.getvalue()
+    return files
 
 
 def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: float = 0, **style: Any) -> None:
-    """One row for each estimate, the first on top: a dot with its 95% interval."""
-    rows = [row + offset for row in range(len(estimates))]
-    cells = list(estimates.values())
+    """One row for each estimate, the first on top: a dot with its 95% interval, or hollow if it has none."""
+    rows = np.arange(len(estimates)) + offset
+    values, low, high = (
+        np.array([(cell.value, cell.low, cell.high) for cell in estimates.values()]).reshape(-1, 3).T
+    )
+    bare = np.isnan(low)
     style = {"marker": "o", "linestyle": "none", **style}
-    (dots,) = axes.plot([cell.value for cell in cells], rows, **style)
-    axes.hlines(rows, [cell.low for cell in cells], [cell.high for cell in cells], color=dots.get_color())
+    hollow = {"markerfacecolor": "white"}
+    (dots,) = axes.plot(values, rows, **style | (hollow if bare.all() else {}))  # the legend shows this one
+    if not bare.all():
+        axes.plot(values[bare], rows[bare], **style | hollow | {"color": dots.get_color(), "label": None})
+        axes.hlines(rows[~bare], low[~bare], high[~bare], color=dots.get_color())
     axes.set_yticks(range(len(estimates)), list(estimates))
     axes.set_ylim(len(estimates) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)

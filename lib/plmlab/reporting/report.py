@@ -12,8 +12,9 @@ from urllib.parse import quote
 import pandas as pd
 
 from plmlab.files import write_text
+from plmlab.options import is_project
 from plmlab.reporting import typeset
-from plmlab.reporting.claims import Claim, without_remarks
+from plmlab.reporting.claims import Claim, Role
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.reporting.stats import Verdict
 from plmlab.reporting.tables import read_text_table
@@ -36,53 +37,64 @@ SCALES = {
 }
 CLAIMS_CAPTION = (
     "Every claim, as a difference in the unit of its table. It is supported if our whole 95% interval lies "
-    "on the claimed side of zero, contradicted if it lies on the other, and otherwise inconclusive."
+    "on the claimed side of zero (or of its margin), contradicted if it lies on the other, and otherwise "
+    "inconclusive."
 )
+RULE = (
+    "The interval holds the noise of training and of the test rows, so a verdict says what someone would "
+    "find who trained again and tested on other rows. With fewer than three seeds there is no interval, and "
+    "the claim stays inconclusive. What involves no training has 0 seeds, and is judged on its rows alone."
+    "\n\nA study stands on its **primary** claims. A **control** shows that the experiment could have seen "
+    "the effect. The rest are **exploratory**: about one in twenty of those verdicts will be chance. The "
+    "**reading** says how our difference compares with the published one, or why a claim stays open."
+)
+OLD_RULE = (
+    "Claims without a role were judged by plmlab 0.1, which gave verdicts on one seed. "
+    "Run their notebooks with `--reuse` to judge them again."
+)
+SHOWN = ["claim", "role", "published", "ours", "low", "high", "seeds", "verdict", "reading"]
 LONGEST_TABLE = 60  # rows shown in the report; the CSV and the LaTeX have them all
 
 
 def read_claims(results: Path) -> pd.DataFrame:
-    """`claims.csv` as text, with the studies in their notebooks' order. Empty if none has run."""
+    """`claims.csv` as text, in the notebooks' order. Empty if none has run."""
     path = results / "claims.csv"
-    claims = read_text_table(path) if path.exists() else pd.DataFrame(columns=["study", *Claim._fields])
-    order = {study: rank for rank, study in enumerate(STUDIES)}
-    return claims.sort_values(
-        "study", key=lambda studies: studies.map(order), kind="stable", ignore_index=True
-    )
+    claims = read_text_table(path) if path.exists() else pd.DataFrame()
+    claims = claims.reindex(columns=["study", *Claim._fields, "notebook"], fill_value="")
+    # Version 0.1 named only the study, whose last notebook judged its claims.
+    last = {contents.study: notebook for notebook, contents in read_contents(results).items()}
+    claims["notebook"] = [row.notebook or last.get(row.study, row.study) for row in claims.itertuples()]
+    return claims.sort_values("notebook", kind="stable", ignore_index=True)
 
 
-def title_of(study: str) -> str:
-    return STUDIES.get(study, study)
+def signed(number: str) -> str:
+    return f"{float(number):+z.2f}".replace("-", "−") if number else ""
 
 
-def count_verdicts(claims: pd.DataFrame) -> pd.DataFrame:
-    """One row a study, one column a verdict."""
-    rows = [
-        [title_of(str(study)), *(int((own["verdict"] == verdict).sum()) for verdict in VERDICTS)]
-        for study, own in claims.groupby("study", sort=False)
-    ]
-    return pd.DataFrame(rows, columns=["study", *VERDICTS])
+def with_interval(ours: str, low: str, high: str) -> str:
+    return f"{signed(ours)} [{signed(low)}, {signed(high)}]" if low else signed(ours)
 
 
 def findings(claims: pd.DataFrame) -> str:
-    """One line a study, for the project's README: its verdicts, and the result of its first tested claim."""
+    """One line a study, for the project's README: its first primary claim, and a count of its verdicts."""
     rows = []
     for study in dict.fromkeys([*STUDIES, *claims["study"]]):
-        own = claims[claims["study"] == study]
+        judged = claims[claims["study"] == study]
         counts = [
-            f"{count} {verdict}" for verdict in VERDICTS if (count := (own["verdict"] == verdict).sum())
+            f"{count} {verdict}" for verdict in VERDICTS if (count := sum(judged["verdict"] == verdict))
         ]
-        first = ["", "", ""]
-        for claim in own[own["verdict"] != "not tested"].head(1).itertuples():
-            published, ours, low, high = (
-                f"{float(number):+z.2f}".replace("-", "−") if number else ""
-                for number in (claim.published, claim.ours, claim.low, claim.high)
-            )
-            verdict = f"{markdown_text(without_remarks(claim.claim, claim.verdict))}: **{claim.verdict}**"
-            first = [verdict, published, f"{ours} \\[{low}, {high}\\]"]
-        rows.append([markdown_text(title_of(study)), *first, ", ".join(counts) or "has not run"])
-    header = ["Study", "First tested claim", "Published", "Ours \\[95% interval\\]", "All claims"]
-    return typeset.markdown_table(header, rows, [False, False, True, True, False]) + "\n"
+        first = ["", "", "", ""]
+        for claim in judged[judged["role"] == "primary"].head(1).itertuples():
+            reading = f", {claim.reading}" if claim.reading else ""
+            first = [
+                markdown_text(claim.claim),
+                signed(claim.published),
+                markdown_text(with_interval(claim.ours, claim.low, claim.high)),
+                f"**{claim.verdict}**{reading}",
+            ]
+        rows.append([markdown_text(STUDIES.get(study, study)), *first, ", ".join(counts) or "has not run"])
+    header = ["Study", "First primary claim", "Published", "Ours \\[95% interval\\]", "Verdict", "All claims"]
+    return typeset.markdown_table(header, rows, [False, False, True, True, False, False]) + "\n"
 
 
 def with_findings(readme: str, claims: pd.DataFrame) -> str:
@@ -91,15 +103,30 @@ def with_findings(readme: str, claims: pd.DataFrame) -> str:
 
 
 class Report:
-    """`notebooks` gives the title of each one that is expected, so that a missing one can be listed."""
+    """Of the folder `results/<place>`. `notebooks` gives the title of each one that is expected there."""
 
-    def __init__(self, out: Path, profile: str, notebooks: Mapping[str, str]) -> None:
-        self.profile = profile
-        self.results = out / "results" / profile
-        self.figures = out / "figures" / profile
+    def __init__(self, out: Path, place: str, notebooks: Mapping[str, str]) -> None:
+        self.out, self.place, self.profile = out, place, place.partition("-")[0]
+        self.results = out / "results" / place
+        self.figures = out / "figures" / place
         self.contents = read_contents(self.results)
         self.titles = dict(sorted(({name: name for name in self.contents} | dict(notebooks)).items()))
         self.claims = read_claims(self.results)
+
+    def claims_by_title(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Each notebook's title, with its claims."""
+        for notebook, claims in self.claims.groupby("notebook", sort=False):
+            yield self.titles.get(str(notebook), str(notebook)), claims
+
+    def count_verdicts(self) -> pd.DataFrame:
+        """One row for each notebook and role, one column a verdict."""
+        rows = [
+            [title, role, *(sum(verdicts == verdict) for verdict in VERDICTS)]
+            for title, claims in self.claims_by_title()
+            for role in (*get_args(Role), "")
+            if len(verdicts := claims["verdict"][claims["role"] == role])
+        ]
+        return pd.DataFrame(rows, columns=["notebook", "role", *VERDICTS])
 
     def overview(self) -> pd.DataFrame:
         """What each notebook left, and what its runs cost."""
@@ -108,37 +135,58 @@ class Report:
             row = {"notebook": notebook, "title": title, "state": "has not run"}
             if contents := self.contents.get(notebook):
                 kinds = [exhibit.kind for exhibit in contents.exhibits]
-                row |= {"state": "last run failed" if self._failed(notebook) else "done"}
+                row |= {"state": "done"}
                 row |= {"tables": str(kinds.count("table")), "figures": str(kinds.count("figure"))}
                 row |= {"runs": str(len(contents.records)), "compute": _time(contents.seconds)}
             rows.append(row)
         return pd.DataFrame(rows).fillna("")
 
     def write_latex(self) -> list[Path]:
-        """Every table as `latex/<name>.tex`, and no others."""
-        tables = {
-            exhibit.name: (self._table(exhibit), f"{exhibit.caption} ({exhibit.stamp})")
+        """Every table as `latex/<name>.tex`."""
+        texts = {
+            exhibit.name: typeset.to_latex(
+                self._table(exhibit), f"{exhibit.caption} ({exhibit.stamp})", exhibit.name
+            )
             for contents in self.contents.values()
             for exhibit in contents.exhibits
             if exhibit.kind == "table" and self._file(exhibit).exists()
         }
         if len(self.claims):
-            tables["claims"] = (
-                self.claims.drop(columns="table"),
-                f"{CLAIMS_CAPTION} (profile: {self.profile})",
+            texts["claims"] = "\n".join(
+                typeset.to_latex(
+                    claims[SHOWN],
+                    f"{title}: {CLAIMS_CAPTION} (profile: {self.profile})",
+                    f"claims_{claims['notebook'].iloc[0]}",
+                )
+                for title, claims in self.claims_by_title()
             )
-        paths = [self.results / "latex" / f"{name}.tex" for name in tables]
-        for path, (table, caption) in zip(paths, tables.values(), strict=True):
-            write_text(path, typeset.to_latex(table, caption, path.stem))
-        for path in set((self.results / "latex").glob("*.tex")) - set(paths):
-            path.unlink()
-        return paths
+        paths = {self.results / "latex" / f"{name}.tex": text for name, text in texts.items()}
+        for path, text in paths.items():
+            write_text(path, text)
+        return list(paths)
+
+    def update_findings(self) -> None:
+        """In the project's README, if these are the `cpu` profile's own results."""
+        readme = self.out / "README.md"
+        unchanged = not any(map(self._assignments, self.contents))
+        if not (
+            self.place == "cpu"
+            and unchanged
+            and len(self.claims)
+            and is_project(self.out)
+            and readme.exists()
+        ):
+            return
+        old = readme.read_text(encoding="utf-8", errors="replace")
+        if (new := with_findings(old, self.claims)) != old:
+            write_text(readme, new)
 
     def write_markdown(self, picture: str) -> Path:
         """`README.md`. `picture` names the figure of all claims."""
         blocks = [
             f"# Results: the {self.profile} profile",
             SCALES.get(self.profile, ""),
+            *self._changes(),
             *self._claims(picture),
         ]
         for notebook, title in self.titles.items():
@@ -147,6 +195,10 @@ class Report:
         write_text(path, "\n\n".join(filter(None, blocks)) + "\n")
         return path
 
+    def _changes(self) -> Iterator[str]:
+        if self.place != self.profile or any(map(self._assignments, self.contents)):
+            yield f"**The settings behind {markdown_text(self.place)} may differ from the profile's own.**"
+
     def _claims(self, picture: str) -> Iterator[str]:
         if missing := [title for notebook, title in self.titles.items() if notebook not in self.contents]:
             yield f"Not run yet: {markdown_text('; '.join(missing))}."
@@ -154,17 +206,15 @@ class Report:
         if self.claims.empty:
             yield "No study has judged its claims in this profile."
             return
+        yield from [markdown_text(CLAIMS_CAPTION), RULE, "" if all(self.claims["role"]) else OLD_RULE]
         yield f"![Every claim: our interval beside the published value]({self._figure_link(picture, 'png')})"
-        yield markdown_text(CLAIMS_CAPTION)
-        header, cells, numeric = typeset.readable(self.claims.drop(columns=["study", "table"]))
-        rows, previous = [], None
-        for claim, row in zip(self.claims.itertuples(), cells, strict=True):
-            if claim.study != previous:
-                rows.append([f"**{markdown_text(title_of(claim.study))}**", *[""] * (len(header) - 1)])
-            *texts, verdict = map(markdown_text, row)
-            rows.append([*texts, f"[{verdict}]({quote(claim.table)})" if claim.table else verdict])
-            previous = claim.study
-        yield typeset.markdown_table([markdown_text(name) for name in header], rows, numeric)
+        for title, claims in self.claims_by_title():
+            header, cells, numeric = typeset.readable(claims[SHOWN])
+            rows = [[markdown_text(cell) for cell in row] for row in cells]
+            for row, table in zip(rows, claims["table"], strict=True):
+                row[-2] = f"[{row[-2]}]({quote(table)})" if table else row[-2]
+            yield f"**{markdown_text(title)}**"
+            yield typeset.markdown_table([markdown_text(name) for name in header], rows, numeric)
         scores = (
             " Every final score is in [runs.csv](runs.csv)." if (self.results / "runs.csv").exists() else ""
         )
@@ -176,8 +226,6 @@ class Report:
         if contents is None:
             yield from ["This notebook has not run to its end in this profile. To run it:", command]
             return
-        if self._failed(notebook):
-            yield "**This notebook's last run failed**, so what follows may come from different runs."
         if self._executed(notebook).exists():
             yield f"The [executed notebook](notebooks/{quote(notebook)}.ipynb) has the method and the code."
         for exhibit in contents.exhibits:
@@ -185,7 +233,12 @@ class Report:
         if contents.deviations:
             yield "### Where we differ from the source"
             yield "\n".join(f"- {html.escape(text, quote=False)}" for text in contents.deviations)
-        yield from ["### Compute and command", _compute(contents), command]
+        by_runner = self._executed(notebook).exists() or self.place == self.profile
+        yield from [
+            "### Compute and command",
+            _compute(contents),
+            command if by_runner else "It ran in JupyterLab.",
+        ]
 
     def _exhibit(self, exhibit: Exhibit) -> Iterator[str]:
         caption, name = markdown_text(exhibit.caption), quote(exhibit.name)
@@ -202,18 +255,21 @@ class Report:
             yield f"*{markdown_text(exhibit.stamp)}*"
 
     def _command(self, notebook: str) -> str:
-        """With the `--set` that the runner noted in the executed copy."""
         words = ["./run_all.sh", "--profile", self.profile, "--only", notebook]
-        if (path := self._executed(notebook)).exists():
-            assignments = json.loads(path.read_bytes())["metadata"].get("plmlab", {}).get("set")
-            words += ["--set", *assignments] if assignments else []
-        return shlex.join(words)
+        words += ["--set", *assignments] if (assignments := self._assignments(notebook)) else []
+        return shlex.join(words + (["--place", self.place] if self.place != self.profile else []))
+
+    def _assignments(self, notebook: str) -> list[str]:
+        """The `--set` that the runner noted in the executed copy."""
+        path = self._executed(notebook)
+        return (
+            json.loads(path.read_bytes())["metadata"].get("plmlab", {}).get("set", [])
+            if path.exists()
+            else []
+        )
 
     def _executed(self, notebook: str) -> Path:
         return self.results / "notebooks" / f"{notebook}.ipynb"
-
-    def _failed(self, notebook: str) -> bool:
-        return self._executed(notebook).with_suffix(".failed.ipynb").exists()
 
     def _file(self, exhibit: Exhibit) -> Path:
         folder, suffix = (self.results, "csv") if exhibit.kind == "table" else (self.figures, "png")
@@ -223,7 +279,7 @@ class Report:
         return read_text_table(self._file(exhibit)).drop(columns="setup")  # the stamp, on every row
 
     def _figure_link(self, name: str, suffix: str) -> str:
-        return f"../../figures/{self.profile}/{name}.{suffix}"
+        return f"../../figures/{quote(self.place)}/{name}.{suffix}"
 
 
 def _compute(contents: Contents) -> str:

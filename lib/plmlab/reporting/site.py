@@ -44,11 +44,12 @@ MathJax.Hub.Config({
 
 
 def write_site(results: Path, titles: Mapping[str, str]) -> Path:
-    """Make the site anew from `README.md` and the executed notebooks in `titles`. Returns its first page."""
+    """Make the site from `README.md` and the executed notebooks in `titles`. Returns its first page."""
     site = results / "site"
-    shutil.rmtree(site, ignore_errors=True)
     unused = shutil.ignore_patterns("a11y", "localization", "SVG")
-    shutil.copytree(str(files("jupyter_server_mathjax") / "static"), site / "mathjax", ignore=unused)
+    shutil.copytree(
+        str(files("jupyter_server_mathjax") / "static"), site / "mathjax", ignore=unused, dirs_exist_ok=True
+    )
     style = Path(__file__).with_name("site.css").read_text(encoding="utf-8")
     write_text(site / "site.css", style + HtmlFormatter().get_style_defs(".highlight"))
 
@@ -67,7 +68,7 @@ def write_site(results: Path, titles: Mapping[str, str]) -> Path:
         else:
             body, _ = exporter.from_notebook_node(nbformat.read(executed[name], as_version=4))
         page = PAGE.format(
-            title=html.escape(f"{title}: plmlab, {results.name} profile"),
+            title=html.escape(f"{title}: plmlab, {results.name}"),
             scripts="" if name == "index" else MATHJAX,
             links="".join(_link(other, text, current=other == name) for other, text in pages.items()),
             body=_with_local_links(body, results, pages),
@@ -83,7 +84,7 @@ def _link(page: str, title: str, *, current: bool) -> str:
 
 def _with_local_links(body: str, results: Path, pages: Mapping[str, str]) -> str:
     """Copy in the tables and figures that a page points at, so that the folder can be moved."""
-    own_folders = (results.resolve(), (results.parents[1] / "figures" / results.name).resolve())
+    folders = (results.resolve(), (results.parents[1] / "figures" / results.name).resolve())
     soup = BeautifulSoup(body, "html.parser")
     for tag in soup.select("a[href], img[src]"):
         attribute = "href" if tag.name == "a" else "src"
@@ -93,7 +94,7 @@ def _with_local_links(body: str, results: Path, pages: Mapping[str, str]) -> str
         target = (results / unquote(address.path)).resolve()
         if target.suffix == ".ipynb" and target.stem in pages:
             tag[attribute] = f"{quote(target.stem)}.html"
-        elif target.is_file() and any(map(target.is_relative_to, own_folders)):
+        elif target.is_file() and any(map(target.is_relative_to, folders)):
             (results / "site" / "files").mkdir(exist_ok=True)
             shutil.copyfile(target, results / "site" / "files" / target.name)
             tag[attribute] = f"files/{quote(target.name)}"

@@ -1,9 +1,7 @@
 """A stored table as Markdown or LaTeX. Numbers are rounded, and text stays text."""
 
 import re
-import textwrap
 from decimal import Decimal
-from itertools import compress
 
 import pandas as pd
 
@@ -30,7 +28,7 @@ LATEX = str.maketrans(
         "τ": r"$\tau$",
     }
 )
-PAGE_LINES = 36  # of a LaTeX table, so that it fits an article's page with its caption
+LONGEST_FLOAT = 40  # rows that fit an article's page
 WORDY = 40  # characters; a column with a longer cell wraps
 WRAPPED_WIDTH = 24  # ems, shared by the columns that wrap
 FIT_TO_LINE = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"  # shrinks, never enlarges
@@ -43,10 +41,10 @@ def is_numeric(cells: pd.Series) -> bool:
 def rounded(cells: pd.DataFrame) -> pd.DataFrame:
     """Columns of numbers with two decimals: more if that would hide them, and no more than they have."""
     written = [cell for cell in cells.to_numpy().flat if cell]
-    largest = max(abs(float(cell)) for cell in written)
-    stored = max(-int(Decimal(cell).as_tuple().exponent) for cell in written)
+    stored = max((-int(Decimal(cell).as_tuple().exponent) for cell in written), default=0)
     if stored <= 0:
         return cells
+    largest = max(abs(float(cell)) for cell in written)
     style = "z.1e" if 0 < largest < 1e-4 else f"z.{min(stored, 2 if largest >= 0.1 else 4)}f"
     return cells.map(lambda cell: format(float(cell), style).replace("-", "−") if cell else "")
 
@@ -60,8 +58,8 @@ def readable(table: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool
         # pandas reads a repeated name as `low.1`.
         bounds = [bound.partition(".")[0] for bound in three.columns[1:]]
         numeric.append(is_numeric(three.iloc[:, 0]))
-        if numeric[-1] and bounds == ["low", "high"] and is_numeric(three.iloc[:, 1:].stack()):
-            names.append(f"{name} [95% interval]")
+        if bounds == ["low", "high"] and all(NUMBER.fullmatch(cell) for cell in three.values.flat if cell):
+            names.append(f"{name} [95% interval]" if any(three.iloc[:, 1]) else name)
             columns.append([f"{x} [{low}, {high}]" if low else x for x, low, high in rounded(three).values])
             position += 3
         else:
@@ -88,40 +86,31 @@ def to_markdown(table: pd.DataFrame) -> str:
     return markdown_table(header, rows, numeric)
 
 
-def pages(rows: list[list[str]], wrapped: list[bool]) -> list[list[list[str]]]:
-    """The rows in runs of at most `PAGE_LINES` lines. An em holds a little over two characters."""
-    width = max(1, 2 * WRAPPED_WIDTH // max(1, sum(wrapped)))
-    found: list[list[list[str]]] = [[]]
-    used = 0
-    for row in rows:
-        lines = max([1, *(len(textwrap.wrap(cell, width)) for cell in compress(row, wrapped))])
-        if used and used + lines > PAGE_LINES:
-            found.append([])
-            used = 0
-        found[-1].append(row)
-        used += lines
-    return found
+def latex_text(text: str) -> str:
+    """Pandas' own escaping leaves `<`, `|` and Greek letters as they are."""
+    return " ".join(text.split()).translate(LATEX)
 
 
 def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
-    """For the packages booktabs and graphicx. A long table is several floats: a longtable can't shrink."""
+    """A float that shrinks to the line (booktabs, graphicx) or, with many rows, a longtable."""
     header, rows, numeric = readable(table)
-
-    def text(cell: str) -> str:
-        return " ".join(cell.split()).translate(LATEX)
-
-    def line(row: list[str]) -> str:
-        return " & ".join(map(text, row)) + r" \\"
-
     wrapped = [any(len(row[column]) > WORDY for row in rows) for column in range(len(header))]
     layout = "".join(
         "r" if right else f"p{{{WRAPPED_WIDTH / sum(wrapped):.3g}em}}" if wraps else "l"
         for right, wraps in zip(numeric, wrapped, strict=True)
     )
-    title, lines = rf"\caption{{{text(caption)}}}\label{{tab:{label}}}", []
-    for page in pages(rows, wrapped):
-        lines += [r"\begin{table}", r"\centering", title, FIT_TO_LINE, rf"\begin{{tabular}}{{{layout}}}"]
-        lines += [r"\toprule", line(header), r"\midrule", *map(line, page), r"\bottomrule"]
-        lines += [r"\end{tabular}}", r"\end{table}"]
-        title = r"\addtocounter{table}{-1}\caption[]{Continued.}"
-    return "\n".join(lines) + "\n"
+    styler = (
+        pd.DataFrame(rows, columns=header).style.hide().format(latex_text).format_index(latex_text, axis=1)
+    )
+    common = {
+        "column_format": layout,
+        "hrules": True,
+        "caption": latex_text(caption),
+        "label": f"tab:{label}",
+    }
+    if len(rows) > LONGEST_FLOAT:
+        return f"{{\\scriptsize\n{styler.to_latex(environment='longtable', **common)}}}\n"
+    latex = styler.to_latex(position_float="centering", **common)
+    return latex.replace(r"\begin{tabular}", FIT_TO_LINE + "\n\\begin{tabular}").replace(
+        r"\end{tabular}", r"\end{tabular}}"
+    )

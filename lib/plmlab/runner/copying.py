@@ -24,7 +24,7 @@ def copy_notebooks(destination: Path, profile: str) -> None:
 
     files = {}
     for notebook in notebooks:
-        document = notebook.with_values(defaults[notebook.name])
+        document = notebook.with_values(defaults[notebook.name] | {"reuse": profile == "cpu"})
         files[target / f"{notebook.name}.ipynb"] = nbformat.writes(document) + "\n"
     unchanged = all(notebook.parameters["profile"].default == profile for notebook in notebooks)
     for name, path in profile_paths(source).items():
@@ -52,9 +52,11 @@ def _rebased(name: str, values: Values, base: str, defaults: Values) -> str:
     """A profile as its differences from the new defaults, so that it still means what it meant."""
     sections = {
         notebook: {
-            key: value for key, value in own.items() if key != "profile" and value != defaults[notebook][key]
+            key: value
+            for key, value in resolved.items()
+            if key != "profile" and value != defaults[notebook][key]
         }
-        for notebook, own in values.items()
+        for notebook, resolved in values.items()
     }
     lines = [f"# {name}: what differs from the parameters cells, which hold the profile {base}."]
     for notebook, section in sections.items():

@@ -9,9 +9,8 @@ from typing import Any
 
 from nbformat import NotebookNode
 
-from plmlab.options import project_folder
+from plmlab.options import COMMITTED_PROFILES, project_folder
 
-COMMITTED_PROFILES = ("cpu", "paper")
 WIDGET = "application/vnd.jupyter.widget-view+json"
 BINARY = ("image/png", "image/jpeg", "image/gif", "application/pdf")
 

@@ -1,5 +1,6 @@
 """Find the notebooks and resolve their parameters: the cell's defaults, then the profile, then `--set`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -11,7 +12,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from plmlab.errors import InputError, unknown
-from plmlab.options import project_folder
+from plmlab.options import is_project, project_folder
 from plmlab.runner.parameters import Parameter, read_parameters, write_parameters
 from plmlab.runner.values import Bare, parse
 
@@ -41,12 +42,14 @@ class Notebook:
     def read(cls, path: Path) -> "Notebook":
         with blaming(path.name):
             document = nbformat.read(path, as_version=4)
-            cells = tagged(document, "parameters")
-            if len(cells) != 1:
-                raise InputError(f"It needs one cell tagged `parameters`, and has {len(cells)}.")
-            parameters = read_parameters(document.cells[cells[0]].source)
+            parameters: dict[str, Parameter] = {}
+            for index in tagged(document, "parameters"):
+                declared = read_parameters(document.cells[index].source)
+                if twice := declared.keys() & parameters.keys():
+                    raise InputError(f"Two cells declare the parameter {min(twice)}.")
+                parameters |= declared
             if "profile" not in parameters:
-                raise InputError('Its parameters cell lacks `profile: str = "quick"`.')
+                raise InputError('It needs a cell tagged `parameters` with `profile: str = "quick"`.')
         return cls(path.stem, document, parameters)
 
     def parameter(self, name: str) -> Parameter:
@@ -58,20 +61,32 @@ class Notebook:
 
     def with_values(self, values: dict[str, Any]) -> NotebookNode:
         document = deepcopy(self.document)
-        cell = document.cells[tagged(document, "parameters")[0]]
-        cell.source = write_parameters(cell.source, values)
+        for index in tagged(document, "parameters"):
+            document.cells[index].source = write_parameters(document.cells[index].source, values)
         return document
 
 
 def notebook_folder() -> Path:
     """The project's `notebooks/`, else the copy that came with the package."""
-    own = project_folder() / "notebooks"
-    return own if (own / "profiles").is_dir() else PACKAGED
+    return project_folder() / "notebooks" if is_project(project_folder()) else PACKAGED
 
 
 def notebook_paths(folder: Path) -> list[Path]:
     """The numbered notebooks, in order. Others, such as `Untitled.ipynb`, are the user's scratch."""
     return sorted(folder.glob("[0-9]*.ipynb"))
+
+
+def titles(folder: Path) -> dict[str, str]:
+    """The first heading of each notebook that plans runs, and so leaves results."""
+    found = {}
+    for path in notebook_paths(folder):
+        with blaming(path.name):
+            document = nbformat.read(path, as_version=4)
+        if tagged(document, "runs"):
+            prose = "\n".join(cell.source for cell in document.cells if cell.cell_type == "markdown")
+            heading = re.search(r"^# +(.+)", prose, re.MULTILINE)
+            found[path.stem] = heading[1] if heading else path.stem
+    return found
 
 
 def profile_paths(folder: Path) -> dict[str, Path]:
@@ -129,6 +144,8 @@ def resolve(
         with blaming(f"{profile}.yaml, {notebook.name}"):
             for name, typed in sections.get(notebook.name, {}).items():
                 values[name] = notebook.parameter(name).read(typed)
+        if "reuse" in values:  # a copy's default is for its reader; a batch run reuses only when told to
+            values["reuse"] = False
         resolved[notebook.name] = {**values, "profile": profile}
 
     for key, text in assignments:

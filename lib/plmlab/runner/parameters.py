@@ -7,10 +7,10 @@ import ast
 import json
 import typing
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from plmlab.errors import InputError
-from plmlab.runner.values import Bare, check, convert, members
+from plmlab.runner.values import Bare, check, convert
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,22 @@ class Parameter:
 
     def read(self, typed: Any) -> Any:
         """The value that `typed` stands for."""
-        return self._convert(typed, self.annotation, f"{self.name} must be {self.type_name}")
+        try:
+            return convert(typed, self.annotation)
+        except ValueError:
+            raise InputError(f"{self.name} must be {self.type_name}, not {typed!r}.") from None
 
     def with_entry(self, value: Any, key: str, typed: str) -> dict[Any, Any]:
         """The dict `value` after `name.key=typed` or, in a dict of dicts, `name.key.inner=typed`."""
-        mappings = [one for one in members(self.annotation) if (get_origin(one) or one) is dict]
-        if not mappings or not key:
+        dicts = self.type_name.lower().count("dict")
+        if not dicts or not key:
             raise InputError(f"{self.name} is {self.type_name}, so it has no key {key!r}.")
-        kept, rule = value if isinstance(value, dict) else {}, f"{self.name} must be {self.type_name}"
+        kept = value if isinstance(value, dict) else {}
         outer, _, inner = key.rpartition(".")  # the outer key may be a file's name
-        holds_dicts = any(get_origin(part) is dict for part in get_args(mappings[0]))
-        if not (holds_dicts and outer) or typed.lstrip().startswith("{"):
-            return kept | self._convert({Bare(key): Bare(typed)}, mappings[0], rule)
-        changed = self._convert({Bare(outer): {Bare(inner): Bare(typed)}}, mappings[0], rule)
+        if dicts == 1 or not outer or typed.lstrip().startswith("{"):
+            return kept | self.read({key: Bare(typed)})
+        changed = self.read({outer: {inner: Bare(typed)}})
         return kept | {name: kept.get(name, {}) | entry for name, entry in changed.items()}
-
-    @staticmethod
-    def _convert(typed: Any, annotation: Any, rule: str) -> Any:
-        try:
-            return convert(typed, annotation)
-        except ValueError:
-            raise InputError(f"{rule}, not {typed!r}.") from None
 
 
 def read_parameters(source: str) -> dict[str, Parameter]:

@@ -5,14 +5,17 @@ YAML's own guesses are switched off, since they make `1e-5` text and `no` false.
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar
 
 import yaml
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter
 
-NOTHING = ("none", "null", "~")
+WORDS = {"none": None, "null": None, "~": None, "true": True, "false": False}
+NUMBER_OR_TEXT: TypeAdapter = TypeAdapter(
+    Annotated[int | FiniteFloat | str, Field(union_mode="left_to_right")]
+)
 
 
 class Bare(str):
@@ -50,68 +53,41 @@ def check(value: Any, annotation: Any) -> Any:
 
 
 def convert(typed: Any, annotation: Any) -> Any:
-    """The value of type `annotation` that `typed` stands for. Raises ValueError if there is none."""
-    return check(_read(typed, annotation), annotation)
+    """The first reading of `typed` that pydantic takes for `annotation`. Raises ValueError."""
+    adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+    for arrange in (_bracketed, lambda text: text, _listed):
+        for leaf, strict in ((_guess, True), (str, False)):
+            with suppress(ValueError):
+                return adapter.validate_python(_with_leaves(arrange(typed), leaf), strict=strict)
+    raise ValueError("no reading fits")
 
 
-def members(annotation: Any) -> tuple[Any, ...]:
-    """The alternatives of a union, or the one type."""
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+def _bracketed(typed: Any, marks: tuple[str, ...] = ("[", "{")) -> Any:
+    """Text in brackets is YAML. So is a dict's entry in quotes."""
+    if isinstance(typed, dict):
+        return {key: _bracketed(value, ("[", "{", '"', "'")) for key, value in typed.items()}
+    return parse(typed) if isinstance(typed, Bare) and typed.startswith(marks) else typed
 
 
-def _read(typed: Any, annotation: Any) -> Any:
-    kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if annotation is Any:
-        return _guess(typed)
-    if len(members(annotation)) > 1:
-        return _first_that_fits(typed, arguments)
-    if kind in (list, tuple):
-        items = _items(typed)
-        fixed = kind is tuple and arguments and arguments[-1] is not ...
-        types = arguments if fixed else [arguments[0] if arguments else Any] * len(items)
-        return kind(_read(item, item_type) for item, item_type in zip(items, types, strict=True))
-    if kind is dict:
-        entries = parse(typed) if isinstance(typed, Bare) else typed
-        if not isinstance(entries, dict):
-            raise ValueError("not a mapping")
-        key_type, value_type = arguments or (str, Any)
-        return {_read(key, key_type): _read(value, value_type) for key, value in entries.items()}
-    if not isinstance(typed, Bare):
-        return typed
-    if kind is Literal:
-        return next((choice for choice in arguments if str(choice).lower() == typed.lower()), str(typed))
-    if kind is NoneType and typed.lower() in NOTHING:
-        return None
-    return TypeAdapter(annotation).validate_python(str(typed))
-
-
-def _first_that_fits(typed: Any, alternatives: tuple[Any, ...]) -> Any:
-    bracketed = isinstance(typed, str) and typed.startswith(("[", "{"))
-    # Text and lists accept nearly anything, so they come last.
-    order = [Literal, NoneType, int, float, bool, dict, *((list, tuple, str) if bracketed else (str,))]
-    ranks = {kind: rank for rank, kind in enumerate(order)}
-    for annotation in sorted(alternatives, key=lambda one: ranks.get(get_origin(one) or one, len(ranks))):
-        with suppress(ValueError):
-            return convert(typed, annotation)
-    raise ValueError("no alternative fits")
-
-
-def _items(typed: Any) -> list[Any]:
+def _listed(typed: Any) -> Any:
+    """`0,1` and `3` as lists."""
+    typed = _bracketed(typed)
+    if isinstance(typed, dict):
+        return {key: _listed(value) for key, value in typed.items()}
     if isinstance(typed, Bare) and not os.path.isfile(typed):  # a file's name may hold a comma
-        if not typed.startswith("["):
-            return [Bare(part.strip()) for part in typed.split(",") if part.strip()]
-        typed = parse(typed)
+        return [Bare(part.strip()) for part in typed.split(",") if part.strip()]
     return typed if isinstance(typed, list) else [typed]
 
 
-def _guess(typed: Any) -> Any:
-    """With no type to go by: None, a flag, a number, a list or mapping in brackets, else text."""
-    if isinstance(typed, Bare) and typed.startswith(("[", "{", '"', "'")):
-        typed = parse(typed)
-    if isinstance(typed, list):
-        return [_guess(item) for item in typed]
+def _with_leaves(typed: Any, leaf: Callable[[str], Any]) -> Any:
     if isinstance(typed, dict):
-        return {str(key): _guess(value) for key, value in typed.items()}
-    if isinstance(typed, Bare) and typed.lower() in ("true", "false"):
-        return typed.lower() == "true"
-    return _first_that_fits(typed, (NoneType, int, float, str))
+        return {str(key): _with_leaves(value, leaf) for key, value in typed.items()}
+    if isinstance(typed, list):
+        return [_with_leaves(item, leaf) for item in typed]
+    return leaf(typed) if isinstance(typed, Bare) else typed
+
+
+def _guess(text: str) -> Any:
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    return NUMBER_OR_TEXT.validate_python(str(text))

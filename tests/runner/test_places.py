@@ -1,0 +1,233 @@
+"""Where results go, under the runner and in a kernel of the reader's. Cells run in this process."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import ClassVar
+from unittest import mock
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from plmlab.errors import InputError
+from plmlab.options import Options
+from plmlab.runner import batch, places
+from plmlab.runner.kernel import Failure
+from plmlab.runner.notebooks import select
+from plmlab.training.run import Identity, Result, Run
+
+PARAMETERS = 'reuse: bool = False\nk: int = 1\nfile: str = ""\nrecipe: dict[str, int] = {"a": 1, "b": 2}'
+LAB = 'import pandas, plmlab.notebook\nlab = plmlab.notebook.Lab("01_a", "toy", profile, reuse)'
+RUNS = "runs = [Toy(seed=k)]"
+TRAIN = "lab.plan(runs); records = lab.run(runs)"
+TABLE = 'lab.table("t", pandas.DataFrame({"k": [k], "runs": [len(records)]}), "A caption.")'
+CELLS = [LAB, RUNS, TRAIN, TABLE, "lab.finish()"]
+
+
+class Toy(Run):
+    study: ClassVar[str] = "toy"
+
+    def identity(self):
+        return Identity("none", "toy")
+
+    def execute(self, work):
+        return Result()
+
+
+@pytest.fixture(autouse=True)
+def notebook(project, monkeypatch):
+    project.notebook("01_a", *CELLS, parameters=PARAMETERS)
+    project.profile("cpu", "01_a: {k: 5}")
+
+    def execute(execution, watch):
+        names = {"Toy": Toy}
+        with mock.patch.dict(os.environ, execution._environment):
+            for cell in execution.document.cells:
+                exec(cell.source, names)
+
+    monkeypatch.setattr(batch.Execution, "run", execute)
+
+
+def run(profile="quick", *, out=None, place=None, replace=False, reuse=False, **changes):
+    options = Options(out=Path(out or ".").resolve(), place=place, reuse=reuse)
+    return batch.run_notebooks(
+        profile, [], [*changes.items()], None, options, out_given=bool(out), replace=replace
+    )
+
+
+def stored(out="."):
+    """The `k` in each place's table."""
+    paths = Path(out).glob("results/*/t.csv")
+    return {path.parent.name: int(path.read_text().split()[1].split(",")[0]) for path in paths}
+
+
+def files(place):
+    return {path: path.read_bytes() for path in Path("results", place).rglob("*") if path.is_file()}
+
+
+def test_changed_settings_get_a_place_of_their_own_and_find_it_again(capsys):
+    run("cpu")
+    committed = files("cpu")
+    for _ in range(2):
+        run("cpu", k="7", **{"recipe.b": "3"})
+    assert stored() == {"cpu": 5, "cpu-k=7-recipe.b=3": 7}
+    assert files("cpu") == committed
+    stdout, stderr = capsys.readouterr()
+    assert stderr.index("go to results/cpu-k=7-recipe.b=3") < stderr.rindex("[1/1]")
+    assert "--profile cpu --only report --place cpu-k=7-recipe.b=3" in stdout
+
+
+def test_reuse_and_the_profiles_own_values_are_no_change():
+    run("cpu")
+    run("cpu", reuse=True, k="5")
+    assert stored() == {"cpu": 5}
+
+
+def test_out_takes_changed_settings_until_others_come():
+    for k in ("2", "3", "2", "1"):
+        run(out="o", k=k)
+    assert stored("o") == {"quick": 2, "quick-k=3": 3, "quick-2": 1}
+
+
+def test_a_committed_folder_takes_no_changed_settings_even_when_empty():
+    run("cpu", out=".", k="2", replace=True)
+    assert stored() == {"cpu-k=2": 2}
+    with pytest.raises(InputError, match="the profile's own settings"):
+        run("cpu", place="cpu", k="2", replace=True)
+
+
+def test_an_edited_profile_replaces_only_on_purpose(project):
+    run("cpu")
+    project.profile("cpu", "01_a: {k: 6}")
+    run("cpu")
+    assert stored() == {"cpu": 5, "cpu-2": 6}
+    with pytest.raises(InputError, match="--replace"):
+        run("cpu", place="cpu")
+    run("cpu", replace=True)
+    assert stored()["cpu"] == 6
+
+
+def test_a_file_that_the_profile_names_stays_out_of_our_repository(project, monkeypatch):
+    monkeypatch.setattr(batch, "CHECKOUT", project.folder)
+    Path("qa.csv").touch()
+    project.profile("cpu", "01_a: {file: qa.csv}")
+    run("cpu", replace=True)
+    assert stored() == {"cpu-files": 1}
+
+
+def test_namesakes_are_told_apart_without_storing_their_paths():
+    for folder in ("secret", "other", "secret"):
+        run(file=f"/{folder}/my qa.csv")
+    assert set(stored()) == {"quick-file=myqa.csv", "quick-file=myqa.csv-2"}
+    assert not any(b"secret" in data for data in files("quick-file=myqa.csv").values())
+
+
+@pytest.mark.parametrize(
+    ("noted", "age", "changes", "place"),
+    [
+        ([], 0, {}, "quick"),
+        ([], 0, {"k": "2"}, "quick-k=2"),
+        (["k=2"], 0, {"k": "2"}, "quick"),
+        (["k=2"], 0, {}, "quick-2"),
+        (None, 0, {}, "quick-2"),  # made in JupyterLab
+        ([], 600, {}, "quick-2"),  # and over the results of a batch run
+    ],
+)
+def test_results_of_the_first_release(noted, age, changes, place):
+    contents, copy = Path("o/results/quick/contents/01_a.json"), Path("o/results/quick/notebooks/01_a.ipynb")
+    contents.parent.mkdir(parents=True)
+    contents.write_text(json.dumps({"format": 1, "notebook": "01_a", "study": "toy"}))
+    if noted is not None:
+        copy.parent.mkdir()
+        copy.write_text(json.dumps({"metadata": {"plmlab": {"set": noted}}}))
+        os.utime(copy, (0, contents.stat().st_mtime - age))
+    run(out="o", **changes)
+    assert list(stored("o")) == [place]
+
+
+def test_commands_at_the_same_time_do_not_share_a_place():
+    with places.first_with_room(Path("o"), ["quick"], {"01_a": places.Setup({}, {})}):
+        run(out="o", k="2")
+    assert stored("o") == {"quick-k=2": 2}
+
+
+def test_a_failure_changes_no_stored_file(monkeypatch):
+    run("cpu")
+    committed = files("cpu")
+    monkeypatch.setattr(batch.Execution, "run", lambda execution, watch: Failure(2, "No."))
+    assert run("cpu") == 1
+    assert {path: data for path, data in files("cpu").items() if ".failed" not in path.name} == committed
+
+
+@pytest.fixture
+def kernel(project, monkeypatch):
+    """Restart, and run the parameters cell with `edits`, then the cells. Returns the kernel's names."""
+    parameters = select(project.folder / "notebooks", [])[0].document.cells[0].source
+    config = Config(HistoryManager={"enabled": False})
+    shell = InteractiveShell(config=config, ipython_dir=str(project.folder), user_module=type(os)("reader"))
+    monkeypatch.setattr("plmlab.notebook.session.get_ipython", lambda: shell)
+
+    def run_cells(*cells, **edits):
+        shell.reset()
+        shell.user_ns["Toy"] = Toy
+        source = parameters
+        for name, value in edits.items():
+            source = re.sub(rf"(?m)^({name}: \w+) = .*", rf"\1 = {value!r}", source)
+        for cell in [source, *(cells or CELLS)]:
+            shell.run_cell(cell, store_history=True).raise_error()
+        return shell.user_ns
+
+    yield run_cells
+    shell.cleanup()
+
+
+def test_an_untouched_notebook_shares_the_runners_place(kernel):
+    kernel()
+    run()
+    kernel()
+    assert stored() == {"quick": 1}
+
+
+def test_a_readers_parameters_and_runs_replace_nothing(kernel, project):
+    run()
+    before = files("quick")
+    kernel(k=2)
+    kernel(k=2)
+    more = [LAB, "runs = [Toy(seed=k), Toy(seed=9)]", *CELLS[2:]]
+    project.notebook("01_a", *more, parameters=PARAMETERS)  # saved, so it passes for untouched
+    kernel(*more)
+    assert stored() == {"quick": 1, "quick-k=2-jupyter": 2, "quick-jupyter": 1}
+    assert files("quick") == before
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*CELLS[:3], "k = 2", TABLE, "k = 1", "lab.finish()"],
+        [LAB, "runs = [Toy(seed=8), Toy(seed=9)]", TRAIN, TABLE, RUNS, TRAIN, "lab.finish()"],
+    ],
+)
+def test_a_table_left_from_other_settings_replaces_nothing(kernel, cells):
+    kernel(LAB, RUNS + "  # edited", *CELLS[2:])
+    before = files("quick-jupyter")
+    kernel(*cells)
+    assert set(stored()) == {"quick-jupyter", "quick-jupyter-2"}
+    assert files("quick-jupyter") == before
+
+
+def test_choosing_cpu_in_the_cell_shows_the_committed_results_and_leaves_them(kernel):
+    run("cpu")
+    committed = files("cpu")
+    Path("runs").rename("gone")
+    names = kernel(profile="cpu", reuse=True)
+    assert (names["k"], Path("runs").exists()) == (5, False)
+    assert kernel(profile="cpu", k=2)["k"] == 2
+    assert stored() == {"cpu": 5, "cpu-jupyter": 5, "cpu-k=2-jupyter": 2}
+    assert files("cpu") == committed
+
+
+def test_a_profile_that_the_lab_has_not_seen_is_refused(kernel):
+    with pytest.raises(InputError, match="Run the cell that makes `lab` again"):
+        kernel(LAB, 'profile = "cpu"', RUNS, TRAIN)

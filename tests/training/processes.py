@@ -6,8 +6,6 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from plmlab.training.cluster.pool import kill_family
-
 
 @contextmanager
 def python(*arguments, **settings):
@@ -17,7 +15,9 @@ def python(*arguments, **settings):
             yield process
         finally:
             if process.poll() is None:
-                kill_family(process.pid)
+                for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
 
 
 def caller(runs, options):

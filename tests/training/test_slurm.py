@@ -16,7 +16,7 @@ from plmlab.training.store.folders import find_finished
 from training.processes import alive, caller
 from training.toys import Act, Toy, diary, gate, wait_until
 
-pytest.importorskip("submitit")
+submitit = pytest.importorskip("submitit")
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_stopping_the_caller_cancels_its_jobs(local):
         wait_until(lambda: not alive(began["pid"]), seconds=30)
 
 
-def test_what_slurm_is_asked_for_and_how_often(cluster, options):
+def test_what_slurm_is_asked_for(cluster, options):
     folder = cluster("TIMEOUT")
     asked = {
         "partition": "big",
@@ -98,15 +98,17 @@ def test_what_slurm_is_asked_for_and_how_often(cluster, options):
         "max_num_timeout": 2,
     }
     with pytest.raises(
-        WorkerError, match=r"Job 3, which executed nothing-none-seed0, ended as TIMEOUT.*\.slurm"
+        WorkerError, match=r"Job 1, which executed nothing-none-seed0, ended as TIMEOUT.*\.slurm"
     ):
         execute_all([Act()], options.replace(slurm=asked, devices=8))
-    lines = (folder / "sbatch-3").read_text().splitlines()
+    lines = (folder / "sbatch-1").read_text().splitlines()
     flags = ["partition=big", "nodes=2", "ntasks-per-node=4", "gpus-per-node=4", "time=240", "requeue"]
     assert {"module load cuda", *(f"#SBATCH --{flag}" for flag in flags)} <= set(lines)
+    (submitted,) = options.out.glob("runs/.slurm/*/1_submitted.pkl")
+    assert submitit.helpers.DelayedSubmission.load(submitted)._timeout_countdown == 2
 
 
-def test_a_job_that_someone_cancels_is_not_sent_again(cluster, options):
+def test_a_job_that_someone_cancels_is_named(cluster, options):
     cluster("CANCELLED")
     with pytest.raises(WorkerError, match=r"Job 1, .* ended as CANCELLED"):
         execute_all([Act()], options.replace(slurm={}))

@@ -30,7 +30,9 @@ def workers_left():
     return [entry["pid"] for entry in diary("began") if alive(entry["pid"])]
 
 
-def test_jobs_give_what_one_process_gives(options, tmp_path):
+def test_jobs_give_what_one_process_gives(options, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     parent = Toy(seed=1, keep=True, dropout=0.2)
     runs = [Toy(seed=2, parent=parent), Toy(seed=3, dropout=0.2), Toy(seed=4, parent=parent)]
     events = tmp_path / "events"
@@ -40,6 +42,7 @@ def test_jobs_give_what_one_process_gives(options, tmp_path):
     assert sorted(entry["began"] for entry in began) == [1, 2, 3, 4]
     assert len({entry["pid"] for entry in began}) == 2
     assert not workers_left()
+    assert {entry["threads"] for entry in began} == {"1"}
     told = [(event["kind"], event["run"]) for event in map(json.loads, events.read_text().splitlines())]
     assert told.index(("finish", parent.name)) < min(told.index(("start", runs[n].name)) for n in (0, 2))
     for run, record in spread.items():
@@ -59,9 +62,11 @@ def test_a_workers_bad_input_is_raised_here_once_the_other_runs_have_finished(op
     assert not workers_left()
 
 
-def test_a_killed_worker_is_named(options):
+def test_a_killed_worker_is_named_and_takes_no_other_run_with_it(options, monkeypatch):
+    monkeypatch.setattr("plmlab.events.emit", lambda kind, text: gate().touch())
     with pytest.raises(WorkerError, match=r"executed die-none-seed0 was killed \(SIGKILL\)"):
-        execute_all([Act(does="die")], options.replace(jobs=2))
+        execute_all([Act(does="wait"), Act(does="die")], options.replace(jobs=2))
+    assert find_finished(Act(does="wait"), options)
 
 
 def test_the_failure_of_one_of_a_runs_processes_ends_them_all(options, on_cpu):

@@ -7,15 +7,13 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from plmlab.errors import InputError, unknown
-from plmlab.files import write_text
 from plmlab.options import Options
 from plmlab.training.cluster.rendezvous import host_meeting, rank_environment
-from plmlab.training.job import Job, WorkerError, execute_and_report, failure_of, has_succeeded
+from plmlab.training.job import WorkerError, execute_and_report, failure_of, has_succeeded
 from plmlab.training.run import Run
 
 try:
@@ -31,21 +29,16 @@ SLURM_ONLY = (
     "mail_type", "mail_user", "mem", "mem_per_cpu", "mem_per_gpu", "nodelist", "partition", "qos",
     "setup", "signal_delay_s", "wckey",
 )  # fmt: skip
-# A job that ends in one of these could not requeue itself, through no fault of the run's.
-INTERRUPTED = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")
-ENDED = (*INTERRUPTED, "COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "GONE")
+ENDED = (
+    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "GONE", "NODE_FAIL", "OUT_OF_MEMORY",
+    "PREEMPTED", "TIMEOUT",
+)  # fmt: skip
 
 
-class Task:
-    """What each of a job's processes does."""
+class Task(submitit.helpers.Checkpointable):
+    """What each of a job's processes does. submitit requeues it, and the run resumes from the store."""
 
     def __call__(self, path: str) -> None:
-        def on_sigterm(*_: object) -> None:
-            # Slurm sends it both to cancel and to warn of pre-emption. Ours withdraw their file to cancel.
-            if not Path(path).exists():
-                os._exit(1)
-
-        signal.signal(signal.SIGTERM, on_sigterm)
         if threads := os.environ.get("SLURM_CPUS_PER_TASK"):
             os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
         job = submitit.JobEnvironment()
@@ -56,10 +49,6 @@ class Task:
                 os.environ.update(rank_environment(ranks.rank, ranks.world_size, ranks.master_port))
                 _meeting = host_meeting(ranks.master_port) if ranks.rank == 0 else None
         execute_and_report(Path(path))
-
-    def checkpoint(self, path: str) -> Any:
-        """Has submitit requeue the job. The run's own checkpoint is already in the store."""
-        return submitit.helpers.DelayedSubmission(self, path)
 
 
 def settle(given: dict[str, str | int], devices: int) -> dict[str, Any]:
@@ -103,58 +92,39 @@ def make_executor(chosen: dict[str, Any], folder: Path) -> Any:
     return executor
 
 
-@dataclass
-class Submission:
-    path: Path
-    job: Any
-    interruptions: int = 0
-
-
 class SlurmPool:
     def __init__(self, options: Options, runs: int) -> None:
-        self._chosen = settle(options.slurm or {}, options.devices)
-        self._is_slurm = self._chosen["cluster"] == "slurm"
+        chosen = settle(options.slurm or {}, options.devices)
+        self._is_slurm = chosen["cluster"] == "slurm"
         self.size = options.jobs if options.jobs > 1 else runs
         self.poll_seconds = 10 if self._is_slurm else 0.1
         (logs := options.out.absolute() / "runs" / ".slurm").mkdir(parents=True, exist_ok=True)
-        self._folder = Path(tempfile.mkdtemp(prefix="", dir=logs))
-        self._executor = make_executor(self._chosen, self._folder)
-        self._submitted: dict[Run, Submission] = {}
-        self._started = self._succeeded = 0
+        self.folder = Path(tempfile.mkdtemp(prefix="", dir=logs))
+        self._executor = make_executor(chosen, self.folder)
+        self._queued: dict[Any, tuple[Run, Path]] = {}
         # Left alone, SIGTERM would end this process and not its jobs.
-        self._catches_sigterm = (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        )
-        if self._catches_sigterm:
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def _on_sigterm(self, *_: object) -> None:
         self.close()
         signal.raise_signal(signal.SIGTERM)
 
-    def start(self, run: Run, job: Job) -> None:
-        self._started += 1
-        path = self._folder / f"run-{self._started}.json"
-        write_text(path, job.model_dump_json())
-        self._submitted[run] = Submission(path, self._submit(path))
-
-    def _submit(self, path: Path) -> Any:
-        # If we are in a job ourselves, its variables would confuse the new one. The user's own must stay.
-        own = {
-            name: value for name, value in os.environ.items() if name.startswith(("SBATCH_", "SLURM_CONF"))
-        }
+    def start(self, run: Run, path: Path) -> None:
+        # If we are in a job ourselves, its variables would confuse the new one. The user's must stay.
+        kept = {name: os.environ[name] for name in os.environ if name.startswith(("SBATCH_", "SLURM_CONF"))}
         try:
             with submitit.helpers.clean_env():
-                os.environ.update(own)
-                return self._executor.submit(Task(), str(path))
+                os.environ.update(kept)
+                self._queued[self._executor.submit(Task(), str(path))] = run, path
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the job. {' '.join(str(error).split())}") from error
 
     def _states(self) -> dict[str, str] | None:
         """By job id; None if Slurm doesn't answer. submitit asks sacct, which not every cluster has."""
         if not self._is_slurm:
-            return {each.job.job_id: "RUNNING" for each in self._submitted.values() if not each.job.done()}
+            return {job.job_id: "RUNNING" for job in self._queued if not job.done()}
         command = ["squeue", "--all", "--noheader", "--states=all", "--format=%i %T", f"--user={os.getuid()}"]
         plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
         listed = subprocess.run(command, capture_output=True, text=True, env=plain, check=False)
@@ -165,36 +135,21 @@ class SlurmPool:
         """Only Slurm knows that a job has ended: the processes of one that is being requeued fail too."""
         if (states := self._states()) is None:
             return
-        for run, each in list(self._submitted.items()):
-            state = states.get(each.job.job_id, "GONE")
-            if state not in ENDED:
-                continue
-            error = None
-            if has_succeeded(each.path):
-                self._succeeded += 1
-            elif state in INTERRUPTED and each.interruptions < self._chosen["max_num_timeout"]:
-                each.job, each.interruptions = self._submit(each.path), each.interruptions + 1
-                continue
-            else:
+        for job in list(self._queued):
+            if (state := states.get(job.job_id, "GONE")) in ENDED:
+                run, path = self._queued.pop(job)
                 how = "" if state == "GONE" else f" as {state}"
-                error = failure_of(each.path, run) or WorkerError(
-                    f"Job {each.job.job_id}, which executed {run.name}, ended{how} without a result. "
-                    f"Its logs are in {self._folder}."
+                lost = WorkerError(
+                    f"Job {job.job_id}, which executed {run.name}, ended{how} without a result. "
+                    f"Its logs are in {self.folder}."
                 )
-            del self._submitted[run]
-            yield run, error
+                yield run, None if has_succeeded(path) else failure_of(path, run) or lost
 
     def close(self) -> None:
         """Cancel what is left. The logs stay unless all went well."""
-        for path in self._folder.glob("run-*.json"):
-            path.unlink()
-        jobs = [each.job for each in self._submitted.values()]
-        if self._is_slurm and jobs:
-            subprocess.run(["scancel", *(job.job_id for job in jobs)], check=False)
-        else:
-            for job in jobs:
-                job.cancel()
-        if self._succeeded == self._started:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        if self._catches_sigterm:
+        for job in self._queued:
+            job.cancel(check=False)
+        if all(map(has_succeeded, self.folder.glob("run-*.json"))):
+            shutil.rmtree(self.folder, ignore_errors=True)
+        if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,33 +1,22 @@
 """Where runs execute: in this process, in worker processes or as Slurm jobs."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from tqdm.auto import tqdm
 
 from plmlab import events
+from plmlab.files import write_text
 from plmlab.options import Options
 from plmlab.training.cluster.pool import LocalPool
 from plmlab.training.execute import finish
 from plmlab.training.job import Job, job_for
-from plmlab.training.run import Run
-from plmlab.training.store.planning import with_parents
+from plmlab.training.run import Run, with_parents
 
-
-class Pool(Protocol):
-    size: int
-    """How many runs it takes at once."""
-    poll_seconds: float
-
-    def start(self, run: Run, job: Job) -> None: ...
-
-    def ended(self) -> Iterator[tuple[Run, Exception | None]]:
-        """The runs that have ended since the last call, each with its error if it failed."""
-
-    def close(self) -> None:
-        """Stop whatever is still running."""
+if TYPE_CHECKING:
+    from plmlab.training.cluster.slurm import SlurmPool
 
 
 def execute_all(runs: Sequence[Run], options: Options) -> None:
@@ -36,19 +25,14 @@ def execute_all(runs: Sequence[Run], options: Options) -> None:
         for run in runs:
             finish(run, options)
     elif jobs := {run: job_for(run, options) for run in runs}:
-        with closing(make_pool(options, len(jobs))) as pool:
+        if options.slurm is not None:
+            from plmlab.training.cluster.slurm import SlurmPool  # submitit is optional
+        pool = LocalPool(options, len(jobs)) if options.slurm is None else SlurmPool(options, len(jobs))
+        with closing(pool):
             work_through(jobs, pool, show_progress=options.events is None)
 
 
-def make_pool(options: Options, runs: int) -> Pool:
-    if options.slurm is None:
-        return LocalPool(options, runs)
-    from plmlab.training.cluster.slurm import SlurmPool  # submitit is optional
-
-    return SlurmPool(options, runs)
-
-
-def work_through(jobs: dict[Run, Job], pool: Pool, *, show_progress: bool) -> None:
+def work_through(jobs: dict[Run, Job], pool: "LocalPool | SlurmPool", *, show_progress: bool) -> None:
     """After a failure no run starts, but those under way finish. The first error is then raised."""
     waiting = {run: set(with_parents(run.parents())) & jobs.keys() for run in jobs}
     running: set[Run] = set()
@@ -57,9 +41,11 @@ def work_through(jobs: dict[Run, Job], pool: Pool, *, show_progress: bool) -> No
         while running or (waiting and not errors):
             ready = [] if errors else [run for run, parents in waiting.items() if not parents]
             for run in ready[: pool.size - len(running)]:
-                pool.start(run, jobs[run])
-                running.add(run)
                 del waiting[run]
+                path = pool.folder / f"run-{len(jobs) - len(waiting)}.json"
+                write_text(path, jobs[run].model_dump_json())
+                pool.start(run, path)
+                running.add(run)
             time.sleep(pool.poll_seconds)
             for run, error in pool.ended():
                 running.remove(run)

@@ -7,7 +7,7 @@ from typing import Any
 
 from plmlab.errors import InputError, unknown
 
-BENCHMARKS = ("cet_step", "sentence_pairs", "references", "large_memory", "two_pass", "long_input")
+BENCHMARKS = ("cet_step", "sentence_pairs", "references", "large_memory", "two_pass")
 
 
 def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) -> None:
@@ -15,8 +15,6 @@ def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) 
     for name in only:
         if name not in BENCHMARKS:
             raise unknown("benchmark", name, BENCHMARKS)
-    if repeats < 1:
-        raise InputError("--repeats must be at least 1.")
     from plmlab.training.store.provenance import hardware
 
     for name in only or BENCHMARKS:

@@ -46,5 +46,5 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
         "batch": RECIPE.batch_size,
         "micro_batch_tokens": RECIPE.micro_batch_tokens,
         "most_references": MOST_REFERENCES,
-        "peak_gigabytes": peak_memory(train_and_save, tiny, whole_process=True) / 1e9,
+        "peak_gigabytes": peak_memory(train_and_save, tiny) / 1e9,
     }

@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from plmlab.training import devices
@@ -35,19 +34,18 @@ def seconds(function: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def peak_memory(function: Callable[..., object], *arguments: Any, whole_process: bool = False) -> int:
-    """The most bytes that a module-level function adds, in a fresh process; on a GPU, of the GPU's memory."""
+def peak_memory(function: Callable[..., object], *arguments: Any) -> int:
+    """The most bytes that a fresh process holds for a module-level function; on a GPU, of its memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(_peak_memory, function, arguments, whole_process).result()
+        return fresh.submit(_peak_memory, function, arguments).result()
 
 
-def _peak_memory(function: Callable[..., object], arguments: tuple[Any, ...], whole_process: bool) -> int:
-    before = 0 if whole_process else psutil.Process().memory_info().rss
+def _peak_memory(function: Callable[..., object], arguments: tuple[Any, ...]) -> int:
     function(*arguments)
     if devices.device().type == "cuda":
         return torch.cuda.max_memory_allocated()
     if sys.platform == "linux":  # there, getrusage would include the parent's peak
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) - before
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -31,7 +31,9 @@ def test_drawn_rows_follow_the_shares_and_repeat_evenly(sizes, alpha, total):
     rows = sample_rows(sizes, alpha, total, seed=0)
     assert sum(map(len, rows)) == total
     assert list(map(len, rows)) == pytest.approx(total * sampling_shares(sizes, alpha), abs=1.001)
-    assert all(np.ptp(np.bincount(own, minlength=size)) <= 1 for own, size in zip(rows, sizes, strict=True))
+    assert all(
+        np.ptp(np.bincount(chosen, minlength=size)) <= 1 for chosen, size in zip(rows, sizes, strict=True)
+    )
 
 
 def test_an_unknown_language_is_refused_with_the_known_ones():
@@ -79,8 +81,8 @@ def test_pairs_that_overlap_a_test_are_dropped_and_counted(on_disk):
 
 def test_no_dev_sentence_is_trained_on_in_any_language(on_disk):
     pairs = on_disk.load()
-    held_out = {pair.source for own in pairs.dev.values() for pair in own}
-    assert [len(own) for own in pairs.dev.values()] == [3, 3]
+    held_out = {pair.source for chosen in pairs.dev.values() for pair in chosen}
+    assert [len(chosen) for chosen in pairs.dev.values()] == [3, 3]
     assert {pair.source for pair in pairs.train["yue"]} == {f"Sentence {i}." for i in range(30)} - held_out
 
 

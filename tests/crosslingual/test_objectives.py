@@ -58,9 +58,9 @@ def test_camlm_reads_only_the_other_sentence(mixture):
     network, _, examples = parts(method)
     (view,) = examples[0].views
     english = np.arange(len(view.ids)) < len(method.pairs[0].english)
-    for own in (english, ~english):
-        masks = own[view.predicted]
-        before, after = logits_of(network, view), logits_of(network, changed(view, own & ~view.predicted))
+    for side in (english, ~english):
+        masks = side[view.predicted]
+        before, after = logits_of(network, view), logits_of(network, changed(view, side & ~view.predicted))
         assert masks.any()
         torch.testing.assert_close(before[masks], after[masks])
         assert (before[~masks] - after[~masks]).abs().max() > 0.01

@@ -1,12 +1,14 @@
 """The three kinds of run, from settings to record."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
 import torch
 import transformers
 from safetensors import safe_open
+from safetensors.torch import save_file
 
 from plmlab.commands.predict import predict_file
 from plmlab.crosslingual import ContinuationRun, RetrievalRun, TransferRun, retrieval_hits
@@ -14,6 +16,7 @@ from plmlab.crosslingual.continuation import trimmed
 from plmlab.crosslingual.retrieval import hits_by_layer, layer_vectors
 from plmlab.data import Data, resolve
 from plmlab.errors import InputError
+from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.options import Options
 from plmlab.training.execute import execute
@@ -40,8 +43,46 @@ def test_retrieval_goes_by_cosine_not_by_dot_product():
 def test_a_sentence_vector_is_its_own_mean_whatever_shares_its_batch():
     encoder, tokenizer, texts = TINY.load(), TINY.tokenizer(), ["Hi.", "A far longer sentence than that."]
     states = encoder(**tokenizer(texts[0], return_tensors="pt"), output_hidden_states=True).hidden_states
-    expected = torch.cat(states).mean(1).detach().numpy()
-    np.testing.assert_allclose(layer_vectors(encoder, tokenizer, texts)[:, 0], expected, atol=1e-5)
+    expected = torch.nn.functional.normalize(torch.cat(states).mean(1)).detach().numpy()
+    vectors = layer_vectors(SentenceEncoder(encoder, tokenizer, TINY), texts, "float32")
+    np.testing.assert_allclose(vectors[:, 0], expected, atol=1e-5)
+
+
+def test_retrieval_takes_the_prefix_first_token_and_dense_layer_that_a_model_declares(bitext, tmp_path):
+    encoder, tokenizer = TINY.load(initializer_range=0.5), TINY.tokenizer()
+    encoder.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    dense = torch.nn.Linear(encoder.config.hidden_size, 4).requires_grad_(False)
+    modules = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
+    declared = {
+        "modules.json": [
+            {"type": f"sentence_transformers.models.{k}", "path": p} for k, p in modules.items()
+        ],
+        "config_sentence_transformers.json": {"prompts": {"any": "query: "}, "default_prompt_name": "any"},
+        "1_Pooling/config.json": {"pooling_mode_cls_token": True},
+        "2_Dense/config.json": {"in_features": dense.in_features, "out_features": 4},
+    }
+    for name, content in declared.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(json.dumps(content))
+    save_file(dense.state_dict(prefix="linear."), tmp_path / "2_Dense" / "model.safetensors")
+
+    @torch.no_grad()
+    def by_hand(texts):
+        inputs = tokenizer([f"query: {text}" for text in texts], padding=True, return_tensors="pt")
+        return dense(encoder(**inputs).last_hidden_state[:, 0]).tanh()
+
+    hits = RetrievalRun(model=Model(name=str(tmp_path)), bitext=bitext).execute(Work(0, tmp_path)).arrays
+    for language, pairs in bitext.load().test.items():
+        expected = retrieval_hits(
+            by_hand(pair.target for pair in pairs), by_hand(pair.source for pair in pairs)
+        )
+        assert hits[f"hits_{language}"][-1, 0].tolist() == expected.tolist()
+    for name in declared:
+        (tmp_path / name).unlink()
+    plain = RetrievalRun(model=Model(name=str(tmp_path)), bitext=bitext).execute(Work(0, tmp_path)).arrays
+    assert any((plain[name][-1, 0] != hits[name][-1, 0]).any() for name in hits)
 
 
 def test_retrieval_scores_are_the_means_of_the_stored_hits(bitext, tmp_path):
@@ -56,10 +97,10 @@ def test_retrieval_scores_are_the_means_of_the_stored_hits(bitext, tmp_path):
 def test_minilm_retrieves_arabic_as_published(real_data):
     model = Model(name="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     try:
-        encoder, pairs = model.load(), Data(name="tatoeba", subset="ar").load().test
+        encoder, pairs = SentenceEncoder.pretrained(model), Data(name="tatoeba", subset="ar").load().test
     except InputError as error:
         pytest.skip(str(error))
-    assert hits_by_layer(encoder, model.tokenizer(), pairs)[-1, 0].mean() == pytest.approx(0.906, abs=0.005)
+    assert hits_by_layer(encoder, pairs)[-1, 0].mean() == pytest.approx(0.906, abs=0.005)
 
 
 @pytest.mark.parametrize("frozen", [True, False])

@@ -17,7 +17,7 @@ from plmlab.crosslingual.corpus import Bitext, check_languages, meanings_of
 from plmlab.crosslingual.mixture import Mixture, Name, make_objectives
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objectives.contrast import Contrast
-from plmlab.crosslingual.retrieval import layer_vectors, score_retrieval
+from plmlab.crosslingual.retrieval import MAX_LENGTH, layer_vectors, score_retrieval
 from plmlab.crosslingual.sampling import sample_rows
 from plmlab.crosslingual.views import Pair, Vocabulary
 from plmlab.data import Data, Parallel
@@ -25,6 +25,7 @@ from plmlab.data.splitting import limited
 from plmlab.errors import InputError
 from plmlab.models import fast
 from plmlab.models.inputs import tokenize
+from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.training.checkpoint import History
 from plmlab.training.loop import train
@@ -94,28 +95,31 @@ class ContinuationRun(Run):
         corpus = "+".join(sorted({data.name for data in self.bitext.corpus.values()}))
         return Identity(self.model.label, "+".join(terms) or "step0", corpus if terms else "", variant)
 
+    @property
+    def trains(self) -> bool:
+        return bool(self.objectives) or not self.pretrained
+
     def execute(self, work: Work) -> Result:
         self._check()
         model, tokenizer, pairs = self._load(), self.model.tokenizer(), self.bitext.load()
         corpus = {
-            key: limited(own, self.pairs) for key, own in pairs.train.items() if key not in self.left_out
+            key: limited(rows, self.pairs) for key, rows in pairs.train.items() if key not in self.left_out
         }
         history, drawn = self._train(model, tokenizer, corpus, work) if self.objectives else (History(), {})
 
-        encoder = model.base_model
-        result = score_retrieval(
-            encoder, tokenizer, self.bitext, pairs, left_out=self.left_out, precision="auto"
-        )
+        encoder = SentenceEncoder(model.base_model, tokenizer, self.model, MAX_LENGTH)
+        encoder.settings["similarity_fn_name"] = "dot"  # the probe reads vectors that are not normalised
+        result = score_retrieval(encoder, self.bitext, pairs, left_out=self.left_out, precision="auto")
         result.curve = history.curve
         result.info |= {"train_seconds": history.step_seconds, **drawn}
 
         def vectors(texts: Sequence[str]) -> np.ndarray:
-            return layer_vectors(encoder, tokenizer, texts, "auto")[result.info["layer"]]
+            return layer_vectors(encoder, texts, "auto")[result.info["layer"]]
 
         if self.intents:
             self._probe(vectors, result)
         if self.examples:
-            points = normalize(vectors([text for own in self.examples for text in own]))
+            points = normalize(vectors([text for texts in self.examples for text in texts]))
             plane = PCA(2, svd_solver="full").fit_transform(points)
             result.arrays["plane"] = plane.reshape(len(self.examples), -1, 2)
         if self.export:
@@ -150,10 +154,10 @@ class ContinuationRun(Run):
         self, model: Any, tokenizer: Any, corpus: Mapping[str, list[Parallel]], work: Work
     ) -> tuple[History, dict[str, Any]]:
         """Trains `model` in place."""
-        sizes = [len(own) for own in corpus.values()]
+        sizes = list(map(len, corpus.values()))
         steps = self.recipe.total_steps(sum(sizes))
         rows = sample_rows(sizes, self.alpha, steps * self.recipe.batch_size, self.seed)
-        drawn = [own[row] for own, chosen in zip(corpus.values(), rows, strict=True) for row in chosen]
+        drawn = [pool[row] for pool, chosen in zip(corpus.values(), rows, strict=True) for row in chosen]
         distinct = {pair: place for place, pair in enumerate(dict.fromkeys(drawn))}
         pairs, vocabulary, kept = trimmed(tokenizer, list(distinct))
 
@@ -168,7 +172,7 @@ class ContinuationRun(Run):
             words.weight[kept] = network.words.weight.cpu()
             model.get_output_embeddings().bias[kept] = network.word_bias.cpu()
         model.set_input_embeddings(words)
-        counts = {language: len(own) for language, own in zip(corpus, rows, strict=True)}
+        counts = {language: len(chosen) for language, chosen in zip(corpus, rows, strict=True)}
         return history, {"drawn": counts, "distinct_pairs": len(pairs), "vocabulary": vocabulary.size}
 
     def _probe(self, vectors: Callable[[list[str]], np.ndarray], result: Result) -> None:

@@ -51,21 +51,26 @@ class Bitext(Settings):
     def load(self) -> Pairs:
         loaded = {language: data.load() for language, data in sorted(self.corpus.items())}
         meanings = iter(meanings_of([pair for splits in loaded.values() for pair in splits.train]).tolist())
-        rows = {language: [(next(meanings), pair) for pair in own.train] for language, own in loaded.items()}
+        rows = {
+            language: [(next(meanings), pair) for pair in splits.train] for language, splits in loaded.items()
+        }
         # One pair for each meaning: with two, retrieval would have two right answers.
         dev = {
-            language: dict(limited(list(dict(own).items()), min(self.dev_pairs, len(own) // 5)))
-            for language, own in rows.items()
+            language: dict(limited(list(dict(keyed).items()), min(self.dev_pairs, len(keyed) // 5)))
+            for language, keyed in rows.items()
         }
-        held_out = {meaning for own in dev.values() for meaning in own}
+        held_out = {meaning for chosen in dev.values() for meaning in chosen}
         pairs = Pairs(
-            {language: [pair for key, pair in own if key not in held_out] for language, own in rows.items()},
-            {language: list(own.values()) for language, own in dev.items()},
+            {
+                language: [pair for key, pair in keyed if key not in held_out]
+                for language, keyed in rows.items()
+            },
+            {language: list(chosen.values()) for language, chosen in dev.items()},
             {language: data.load().test for language, data in self.tests.items()},
             {language: splits.notes for language, splits in loaded.items()},
         )
         for split in ("train", "dev", "test"):
-            for language, own in getattr(pairs, split).items():
-                if not own:
+            for language, filled in getattr(pairs, split).items():
+                if not filled:
                     raise InputError(f"There are too few pairs in {language!r} to fill its {split} split.")
         return pairs

@@ -105,8 +105,8 @@ class Mixture(Method[Group]):
     def loss(self, groups: Sequence[Group], step: Step) -> tuple[Tensor, float]:
         passes = [group for group in groups if group.objective.together > 1]
         for objective in self.objectives:
-            if own := [g for g in groups if g.objective is objective and objective.together == 1]:
-                passes.append(own[0]._replace(examples=[group.examples[0] for group in own]))
+            if singles := [g for g in groups if g.objective is objective and objective.together == 1]:
+                passes.append(singles[0]._replace(examples=[group.examples[0] for group in singles]))
         first, *others = (
             scale * term
             for objective, examples, scales in passes

@@ -27,9 +27,9 @@ class Batch:
         starts, offsets = lengths.cumsum() - lengths, np.arange(lengths.max())
         real = offsets < lengths[:, None]
         visible = np.repeat(real[:, None], lengths.max(), axis=1)
-        for own, view, length in zip(visible, views, lengths, strict=True):
+        for seen, view, length in zip(visible, views, lengths, strict=True):
             if view.visible is not None:
-                own[:length, :length] = view.visible
+                seen[:length, :length] = view.visible
         targets = np.concatenate([view.targets for view in views])
 
         self.ids = on_device(np.concatenate([view.ids for view in views]), device)

@@ -1,7 +1,7 @@
 """Finding a sentence's translation by cosine, at every layer of an encoder."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,32 +11,19 @@ from torch.nn import functional as F
 from plmlab.crosslingual.corpus import Bitext, Pairs
 from plmlab.data import Parallel
 from plmlab.errors import InputError
-from plmlab.models.inputs import Tokens, pad, tokenize
-from plmlab.models.sentences import mean_pool
+from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.training.recipe import Precision
 from plmlab.training.run import Identity, Result, Run, Score, Work
-from plmlab.training.scoring import map_batches
+from plmlab.training.scoring import sentence_vectors
 
 MAX_LENGTH = 128
 BATCH_TOKENS = 512  # small, so that the sentences of a batch are nearly of one length
 
 
-def layer_vectors(
-    encoder: Any, tokenizer: Any, texts: Sequence[str], precision: Precision = "float32"
-) -> np.ndarray:
-    """(1 + layers, texts, hidden): the mean of the tokens' states. Layer 0 is the embeddings."""
-
-    def embed(sequences: list[Tokens]) -> np.ndarray:
-        batch = pad(sequences, tokenizer.pad_token_id, encoder.device)
-        states = encoder(**batch, output_hidden_states=True).hidden_states
-        return torch.stack([mean_pool(layer, batch["attention_mask"]) for layer in states], 1).cpu().numpy()
-
-    sequences = tokenize(tokenizer, texts, max_length=MAX_LENGTH)
-    vectors = map_batches(
-        encoder, embed, sequences, lambda row: len(row.ids), precision=precision, token_limit=BATCH_TOKENS
-    )
-    return np.stack(vectors, axis=1)
+def layer_vectors(encoder: SentenceEncoder, texts: Sequence[str], precision: Precision) -> np.ndarray:
+    """(1 + layers, texts, size), each layer pooled and projected as the model declares for its last."""
+    return sentence_vectors(encoder, texts, by_layer=True, precision=precision, token_limit=BATCH_TOKENS)
 
 
 def retrieval_hits(queries: ArrayLike, candidates: ArrayLike) -> np.ndarray:
@@ -50,19 +37,18 @@ def retrieval_hits(queries: ArrayLike, candidates: ArrayLike) -> np.ndarray:
 
 
 def hits_by_layer(
-    encoder: Any, tokenizer: Any, pairs: Sequence[Parallel], precision: Precision = "float32"
+    encoder: SentenceEncoder, pairs: Sequence[Parallel], precision: Precision = "float32"
 ) -> np.ndarray:
     """(1 + layers, 2, pairs): first into English, then out of it."""
     texts = [pair.source for pair in pairs] + [pair.target for pair in pairs]
-    english, foreign = np.split(layer_vectors(encoder, tokenizer, texts, precision), 2, axis=1)
+    english, foreign = np.split(layer_vectors(encoder, texts, precision), 2, axis=1)
     return np.array(
         [[retrieval_hits(f, e), retrieval_hits(e, f)] for e, f in zip(english, foreign, strict=True)]
     )
 
 
 def score_retrieval(
-    encoder: Any,
-    tokenizer: Any,
+    encoder: SentenceEncoder,
     bitext: Bitext,
     pairs: Pairs,
     *,
@@ -70,15 +56,13 @@ def score_retrieval(
     precision: Precision = "float32",
 ) -> Result:
     """Test hits at every layer, and the one layer that is best on dev pairs. Those `left_out` have no say."""
-    dev = [own for language, own in pairs.dev.items() if language not in left_out]
-    by_layer = np.mean(
-        [hits_by_layer(encoder, tokenizer, own, precision).mean((1, 2)) for own in dev], axis=0
-    )
+    dev = [rows for language, rows in pairs.dev.items() if language not in left_out]
+    by_layer = np.mean([hits_by_layer(encoder, rows, precision).mean((1, 2)) for rows in dev], axis=0)
     chosen = len(by_layer) - 1 - int(by_layer[::-1].argmax())  # of equals, the last
     result = Result(info={"layer": chosen, "dev_by_layer": by_layer, "notes": pairs.notes})
-    result.info["sizes"] = {language: len(own) for language, own in pairs.train.items()}
-    for language, own in pairs.test.items():
-        result.arrays[f"hits_{language}"] = hits = hits_by_layer(encoder, tokenizer, own, precision)
+    result.info["sizes"] = {language: len(rows) for language, rows in pairs.train.items()}
+    for language, rows in pairs.test.items():
+        result.arrays[f"hits_{language}"] = hits = hits_by_layer(encoder, rows, precision)
         variants = {
             "": hits[-1, 0],
             "from=en": hits[-1, 1],
@@ -103,5 +87,10 @@ class RetrievalRun(Run):
     def identity(self) -> Identity:
         return Identity(self.model.label, "retrieval")
 
+    @property
+    def trains(self) -> bool:
+        return False
+
     def execute(self, work: Work) -> Result:
-        return score_retrieval(self.model.load(), self.model.tokenizer(), self.bitext, self.bitext.load())
+        encoder = SentenceEncoder.pretrained(self.model, MAX_LENGTH)
+        return score_retrieval(encoder, self.bitext, self.bitext.load())

@@ -1,8 +1,7 @@
 """A classifier that is fine-tuned in some languages and tested in others: intents, and inference."""
 
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,13 +12,11 @@ from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format
-from plmlab.models.kept import keep
 from plmlab.models.source import Model
-from plmlab.training.finetuning import FineTuning, accuracy_and_loss, gold_labels
-from plmlab.training.loop import train
+from plmlab.training.classifying import encode_part, train_classifier
+from plmlab.training.finetuning import FineTuning
 from plmlab.training.recipe import Recipe
-from plmlab.training.run import Identity, Result, Run, Score, Work
-from plmlab.training.scoring import predict_logits
+from plmlab.training.run import Identity, Result, Run, Work
 
 
 class Unregistered(nn.Module):
@@ -69,47 +66,36 @@ class TransferRun(Run):
         return Identity(self.model.label, "finetune", joint_label(self.train))
 
     def execute(self, work: Work) -> Result:
-        sets, name = [data.load() for data in self.train], joint_label(self.train)
-        names = tuple(sorted({label for splits in sets for label in splits.labels}))
+        names = tuple(sorted({label for data in self.train for label in data.load().labels}))
         if len(names) < 2:
-            raise InputError(f"{name} needs at least two different labels, but has {len(names)}.")
+            raise InputError(
+                f"{joint_label(self.train)} needs at least two different labels, but has {len(names)}."
+            )
         form = Format(kind="label", labels=names, max_length=self.max_length)
         classifier = Classifier.pretrained(self.model, form)
-        rows = classifier.encode([row for splits in sets for row in splits.train])
-        dev = classifier.encode([row for splits in sets for row in splits.dev])
-        tests = {language: classifier.encode(data.load().test) for language, data in self.tests.items()}
-        commonest = np.bincount(gold_labels(rows, f"{name} (train)")).argmax()
-        dev_labels = gold_labels(dev, f"{name} (dev)")
-        labels = {key: gold_labels(own, f"{self.tests[key].label} (test)") for key, own in tests.items()}
-
-        def dev_scores() -> dict[str, float]:
-            scores = accuracy_and_loss(predict_logits(classifier, dev, self.recipe.precision), dev_labels)
-            return {f"dev_{metric}": value for metric, value in scores.items()}
-
-        with frozen_words(classifier.encoder) if self.freeze_words else nullcontext():
-            history = train(
-                FineTuning(classifier, rows),
-                len(rows),
-                self.recipe,
-                work,
-                evaluate=dev_scores,
-                select=lambda scores: scores["dev_accuracy"] - 1e-9 * scores["dev_loss"],  # loss breaks ties
-            )
-        result, started = Result(curve=history.curve), time.perf_counter()
-        for language, items in tests.items():
-            answers = predict_logits(classifier, items, self.recipe.precision).argmax(1).astype(np.int16)
-            result.arrays |= {f"answers_{language}": answers, f"labels_{language}": labels[language]}
-            accuracy = (answers == labels[language]).mean()
-            result.scores.append(Score(self.tests[language].name, "test", "accuracy", accuracy, language))
-        result.info = {
+        parts = {split: encode_part(classifier, split, *self.train) for split in ("train", "dev")}
+        tests = {f"test {language}".strip(): language for language in self.tests}
+        for name, language in tests.items():
+            parts[name] = encode_part(classifier, "test", self.tests[language], subset=language)
+        result, timings = train_classifier(
+            classifier,
+            FineTuning(classifier, parts["train"].items),
+            parts,
+            self.recipe,
+            work,
+            select=lambda scores: scores["dev_accuracy"] - 1e-9 * scores["dev_loss"],  # loss breaks ties
+            keep=self.keep,
+            while_training=frozen_words(classifier.encoder) if self.freeze_words else None,
+        )
+        # The logits of 60 intents in five languages are too big to commit.
+        scored, result.arrays = result.arrays, {}
+        for name, language in tests.items():
+            result.arrays[f"answers_{language}"] = scored[f"{name}_logits"].argmax(1).astype(np.int16)
+            result.arrays[f"labels_{language}"] = parts[name].labels
+        result.scores = [score for score in result.scores if score.split == "test"]
+        result.info |= timings | {
             "parameters": sum(parameter.numel() for parameter in classifier.parameters()),
-            "rows": len(rows),
-            "commonest": commonest,
-            "best_step": history.best_step,
-            "train_seconds": history.step_seconds,
-            "rows_per_second": sum(map(len, tests.values())) / (time.perf_counter() - started),
+            "rows": len(parts["train"].items),
+            "commonest": np.bincount(parts["train"].labels).argmax(),
         }
-        if self.keep:
-            dev_logits = predict_logits(classifier, dev, self.recipe.precision)
-            work.keep(lambda folder: keep(classifier, folder, dev_logits, dev_labels))
         return result

@@ -44,10 +44,10 @@ def ranking_loss(
     """
     with torch.autocast(first.device.type, enabled=False):  # bfloat16 can't tell cosines near 1 apart
         cosines = F.normalize(first.float()) @ F.normalize(second.float()).T
-    own = torch.eye(len(cosines), dtype=torch.bool, device=cosines.device)
-    logits = scale * (cosines - margin * own)
+    matching = torch.eye(len(cosines), dtype=torch.bool, device=cosines.device)
+    logits = scale * (cosines - margin * matching)
     if meanings is not None:
-        logits = logits.masked_fill((meanings[:, None] == meanings) & ~own, -torch.inf)
+        logits = logits.masked_fill((meanings[:, None] == meanings) & ~matching, -torch.inf)
     return -(logits.log_softmax(1).diagonal() + logits.log_softmax(0).diagonal()).mean() / 2
 
 

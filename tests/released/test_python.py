@@ -106,16 +106,11 @@ def test_the_classes_are_there(module):
     )
 
 
-def test_a_job_file_executes_once_its_key_is_left_out(folder, capsys, monkeypatch):
-    """The key holds the release's code, and a job has always been refused by any other."""
+def test_a_job_file_executes(folder, capsys, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     path, written = folder / "job.json", json.loads((RELEASE / "job.json").read_text())
     written["options"]["out"] = str(folder)
     path.write_text(json.dumps(written))
-    assert job.main([str(path)]) == 2
-    assert "not the same here as where the run was planned" in capsys.readouterr().err
-
-    path.write_text(json.dumps(written | {"key": None}))
     assert job.main([str(path)]) == 0
     (stored,) = folder.glob("runs/cet/cet-*seed1-*/record.json")
     assert capsys.readouterr().out == f"{stored.parent}\n"

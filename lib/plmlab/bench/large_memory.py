@@ -8,6 +8,7 @@ import numpy as np
 
 from plmlab.bench import workloads
 from plmlab.bench.timing import peak_memory
+from plmlab.cet.experiment import reference_items
 from plmlab.models.inputs import Format
 from plmlab.training import checkpoint
 from plmlab.training.recipe import Recipe
@@ -20,12 +21,14 @@ MOST_REFERENCES = 50
 def train_and_save(tiny: bool) -> None:
     """A run at its fullest: a step beside optimiser state, then a checkpoint and the best weights."""
     classifier, _ = workloads.roberta("large", Format(kind="each_option"), tiny)
-    method = workloads.cet_method(classifier, workloads.data_set("obqa", tiny))
-    rows = workloads.drawn(len(method.rows), RECIPE.batch_size)
+    data = workloads.data_set("obqa", tiny)
+    method = workloads.cet_method(classifier, data)
+    rows, found = workloads.drawn(len(method.items), RECIPE.batch_size), method.references
     # One question gets more references than fit in a micro-batch.
-    spare = MOST_REFERENCES - method.references.shape[1]
-    method.references = np.pad(method.references, [(0, 0), (0, spare)], constant_values=-1)
-    method.references[rows[-1]] = np.resize(rows[:-1], MOST_REFERENCES)
+    questions = data.load().train
+    crowd = np.broadcast_to(np.resize(rows[:-1], MOST_REFERENCES), (len(questions), MOST_REFERENCES))
+    crowded = reference_items(classifier, questions, crowd)
+    method.references = lambda batch: [(crowded if row == rows[-1] else found)([row])[0] for row in batch]
 
     optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
     for batch in (rows[:1], rows):

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import transformers
 
-from plmlab.cet.experiment import gold_answers
-from plmlab.cet.methods import CausalEffectTuning
+from plmlab.cet.experiment import gold_answers, reference_items
+from plmlab.cet.methods.cet import CET
 from plmlab.cet.references import find_references
 from plmlab.data import Data, resolve
 from plmlab.errors import InputError
@@ -67,9 +67,10 @@ def t5_small(tiny: bool) -> Iterator[tuple[str, str]]:
         yield found
 
 
-def cet_method(classifier: Classifier, data: Data) -> CausalEffectTuning:
+def cet_method(classifier: Classifier, data: Data) -> CET:
     rows = data.load().train
-    return CausalEffectTuning(classifier, rows, find_references(gold_answers(rows))[0], w0=0.9)
+    references = reference_items(classifier, rows, find_references(gold_answers(rows))[0])
+    return CET.using().build(classifier, classifier.encode(rows), references=references)
 
 
 def drawn(rows: int, count: int) -> list[int]:

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
-from plmlab.crosslingual.corpus import Bitext, check_languages, meanings_of
+from plmlab.crosslingual.corpus import Bitext, meanings_of
 from plmlab.crosslingual.mixture import Mixture, Name, make_objectives
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objectives.contrast import Contrast
@@ -22,7 +22,7 @@ from plmlab.crosslingual.sampling import sample_rows
 from plmlab.crosslingual.views import Pair, Vocabulary
 from plmlab.data import Data, Parallel
 from plmlab.data.splitting import limited
-from plmlab.errors import InputError
+from plmlab.errors import InputError, check_known
 from plmlab.models import fast
 from plmlab.models.inputs import tokenize
 from plmlab.models.sentences import SentenceEncoder
@@ -127,7 +127,7 @@ class ContinuationRun(Run):
         return result
 
     def _check(self) -> None:
-        check_languages(self.left_out, self.bitext.corpus)
+        check_known("language", self.left_out, self.bitext.corpus)
         if set(self.left_out) == set(self.bitext.corpus):
             raise InputError("Every language is left out, so there is nothing to train on.")
         if self.intents and "en" not in self.intents:

@@ -1,6 +1,6 @@
 """English and its translations: pairs to train on, to choose a layer by, and to test on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +10,11 @@ from scipy.sparse.csgraph import connected_components
 
 from plmlab.data import Data, Parallel
 from plmlab.data.splitting import limited
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError
 from plmlab.settings import Settings
 
 LANGUAGES = {"zh": "Mandarin", "ja": "Japanese", "ar": "Arabic", "es": "Spanish", "yue": "Cantonese"}
 """Those that are paired with English."""
-
-
-def check_languages(codes: Iterable[str], known: Iterable[str] = LANGUAGES) -> None:
-    for code in codes:
-        if code not in known:
-            raise unknown("language", code, known)
 
 
 def meanings_of(pairs: Sequence[Parallel]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Where runs execute: in this process, in worker processes or as Slurm jobs."""
+"""Where runs execute: in worker processes, or as Slurm jobs."""
 
 import time
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from plmlab import events
 from plmlab.files import write_text
 from plmlab.options import Options
 from plmlab.training.cluster.pool import LocalPool
-from plmlab.training.execute import finish
 from plmlab.training.job import Job, job_for
 from plmlab.training.run import Run, with_parents
 
@@ -21,15 +20,17 @@ if TYPE_CHECKING:
 
 def execute_all(runs: Sequence[Run], options: Options) -> None:
     """Finish `runs`, which list every unfinished parent before its children."""
-    if options.slurm is None and options.jobs == options.devices == 1:
-        for run in runs:
-            finish(run, options)
-    elif jobs := {run: job_for(run, options) for run in runs}:
-        if options.slurm is not None:
-            from plmlab.training.cluster.slurm import SlurmPool  # submitit is optional
-        pool = LocalPool(options, len(jobs)) if options.slurm is None else SlurmPool(options, len(jobs))
-        with closing(pool):
-            work_through(jobs, pool, show_progress=options.events is None)
+    jobs = {run: job_for(run, options) for run in runs}
+    with closing(make_pool(options, len(jobs))) as pool:
+        work_through(jobs, pool, show_progress=options.events is None)
+
+
+def make_pool(options: Options, runs: int) -> "LocalPool | SlurmPool":
+    if options.slurm is None:
+        return LocalPool(options, runs)
+    from plmlab.training.cluster.slurm import SlurmPool  # submitit is optional
+
+    return SlurmPool(options, runs)
 
 
 def work_through(jobs: dict[Run, Job], pool: "LocalPool | SlurmPool", *, show_progress: bool) -> None:

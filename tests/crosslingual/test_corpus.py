@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plmlab.crosslingual import Bitext, sampling_shares
-from plmlab.crosslingual.corpus import check_languages, meanings_of
+from plmlab.crosslingual.corpus import meanings_of
 from plmlab.crosslingual.mixture import weights_of
 from plmlab.crosslingual.sampling import sample_rows
 from plmlab.data import Data, Parallel
@@ -34,11 +34,6 @@ def test_drawn_rows_follow_the_shares_and_repeat_evenly(sizes, alpha, total):
     assert all(
         np.ptp(np.bincount(chosen, minlength=size)) <= 1 for chosen, size in zip(rows, sizes, strict=True)
     )
-
-
-def test_an_unknown_language_is_refused_with_the_known_ones():
-    with pytest.raises(InputError, match=r"Unknown language 'cmn'.*Known: ar, es, ja, yue, zh"):
-        check_languages(["zh", "cmn"])
 
 
 def test_a_recipe_is_read_from_text():

@@ -175,7 +175,7 @@ def test_step_0_is_the_released_encoder(bitext, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"left_out": ["fr"]}, "Unknown language 'fr'"),
+        ({"left_out": ["fr"]}, "Unknown language 'fr'.*Known: ar, es, ja, yue, zh"),
         ({"left_out": ["zh", "ja", "ar", "es", "yue"]}, "nothing to train on"),
         ({"recipe": SHORT.replace(batch_size=3)}, "too small"),
         ({"intents": {"es": INTENTS["es"]}}, "needs the language en"),

@@ -172,5 +172,5 @@ def test_ece_on_fewer_rows_has_their_higher_floor():
 @pytest.mark.parametrize("factor", [0.9, 0.99, 1.01, 1.5])
 def test_the_loss_exceeds_the_entropy_just_when_the_temperature_is_above_one(factor):
     logits, labels = overconfident()
-    loss, entropy = stored(factor * logits / fit_temperature(logits, labels), labels).surprise("dev")
-    assert (loss.mean() > entropy.mean()) == (factor > 1)
+    model = stored(factor * logits / fit_temperature(logits, labels), labels)
+    assert (model.by_row("dev", "loss").mean() > model.by_row("dev", "entropy").mean()) == (factor > 1)

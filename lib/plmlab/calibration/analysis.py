@@ -81,10 +81,12 @@ class Predictions:
         drawn = np.sort(np.random.default_rng(0).permutation(len(right))[:rows])
         return ece_rows(confidence[drawn], right[drawn], bins)
 
-    def surprise(self, part: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's loss, and the loss that the model itself expects: its entropy."""
+    def by_row(self, part: str, measure: Literal["loss", "entropy", "floor"], bins: int = 10) -> np.ndarray:
+        """Before scaling. The floor of ECE is the same in every row."""
         logits = self.logits(part)
-        return row_losses(logits, self.labels(part)), entr(softmax(logits, axis=1)).sum(1)
+        if measure == "floor":
+            return np.full(len(logits), floor_of(self.top(part)[0], bins))
+        return row_losses(logits, self.labels(part)) if measure == "loss" else entr(softmax(logits, 1)).sum(1)
 
     def measures(self, part: str, scaling: Scaling, bins: int) -> dict[str, float]:
         return measures_of(self.logits(part, scaling), self.labels(part), bins)

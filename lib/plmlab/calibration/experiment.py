@@ -2,21 +2,17 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from plmlab.calibration.methods import GuidedMixup, Mixup, Smoothing, WordMixup
 from plmlab.data import Data
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format, Item
-from plmlab.models.kept import keep
 from plmlab.models.source import Model
-from plmlab.training.finetuning import accuracy_and_loss, gold_labels
-from plmlab.training.loop import train
+from plmlab.training.classifying import encode_part, train_classifier
 from plmlab.training.method import Method
 from plmlab.training.recipe import Recipe
-from plmlab.training.run import Identity, Result, Run, Score, Work
-from plmlab.training.scoring import predict_logits
+from plmlab.training.run import Identity, Result, Run, Work
 from plmlab.training.store.record import read_record
 
 
@@ -64,42 +60,15 @@ class CalibrationRun(Run):
         kind: Any = "label" if self.data.task == "label" else "each_option"
         form = Format(kind=kind, labels=splits.labels, max_length=self.max_length)
         classifier = Classifier.pretrained(self.model, form)
-        parts = {"train": (self.data, "train"), "dev": (self.data, "dev"), "test": (self.data, "test")}
-        parts |= {"shifted": (self.shifted, "test")} if self.shifted else {}
-        items, labels = {}, {}
-        for part, (data, split) in parts.items():
-            items[part] = classifier.encode(getattr(data.load(), split))
-            labels[part] = gold_labels(items[part], f"{data.label} ({split})")
-
-        def logits_of(part: str) -> np.ndarray:
-            return predict_logits(classifier, items[part], self.recipe.precision)
-
-        def dev_scores() -> dict[str, float]:
-            scores = accuracy_and_loss(logits_of("dev"), labels["dev"])
-            return {f"dev_{name}": value for name, value in scores.items()}
-
-        method = self._method(classifier, items["train"], work)
-        history = train(
-            method,
-            len(items["train"]),
-            self.recipe,
-            work,
-            evaluate=dev_scores,
-            select=lambda dev: -dev["dev_loss"],
+        parts = {split: encode_part(classifier, split, self.data) for split in ("train", "dev", "test")}
+        if self.shifted:
+            parts["shifted"] = encode_part(classifier, "test", self.shifted)
+        method = self._method(classifier, parts["train"].items, work)
+        result, _ = train_classifier(
+            classifier, method, parts, self.recipe, work, select=lambda dev: -dev["dev_loss"], keep=self.keep
         )
-        rows = {part: len(own) for part, own in items.items()}
-        result = Result(curve=history.curve, info={"best_step": history.best_step, "rows": rows})
         if self.method == "finetune" and isinstance(method, Smoothing):
             result.arrays["train_margins"] = method.mean_margins()
-        for part, (data, split) in parts.items():
-            if part != "train":
-                logits = logits_of(part)
-                result.arrays |= {f"{part}_logits": logits, f"{part}_labels": labels[part]}
-                result.scores.append(
-                    Score(data.name, split, "accuracy", (logits.argmax(1) == labels[part]).mean())
-                )
-        if self.keep:
-            work.keep(lambda folder: keep(classifier, folder, result.arrays["dev_logits"], labels["dev"]))
         return result
 
     def _method(self, classifier: Classifier, items: list[Item], work: Work) -> Method:

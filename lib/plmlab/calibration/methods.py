@@ -38,8 +38,8 @@ def mixed_loss(
     mixed_logits: Tensor, labels: Tensor, partners: Tensor, shares: Tensor, alpha: float
 ) -> Tensor:
     """The summed cross-entropy with the targets λyᵢ + (1 − λ)yⱼ, each y smoothed by `alpha`."""
-    own, other = (smoothed_losses(mixed_logits, gold, alpha) for gold in (labels, labels[partners]))
-    return (shares * own + (1 - shares) * other).sum()
+    first, second = (smoothed_losses(mixed_logits, gold, alpha) for gold in (labels, labels[partners]))
+    return (shares * first + (1 - shares) * second).sum()
 
 
 class Smoothing(Method[int]):
@@ -134,11 +134,11 @@ class WordMixup(Mixup):
         starts = sizes.cumsum() - sizes
         others = on_device(np.arange(sizes.sum()) + np.repeat(starts[partners] - starts, sizes), device)
         batch = self.classifier.embedded(sequences_of(items))
-        own = batch["attention_mask"]
+        mask = batch["attention_mask"]
         batch["inputs_embeds"] = mix(batch["inputs_embeds"], others, on_device(shares.repeat(sizes), device))
-        batch["attention_mask"] = own | own[others]
+        batch["attention_mask"] = mask | mask[others]
         if (types := batch.get("token_type_ids")) is not None:
-            batch["token_type_ids"] = types.where(own.bool(), types[others])
+            batch["token_type_ids"] = types.where(mask.bool(), types[others])
         return self.classifier.logits(self.classifier.stock_pooled(batch), items)
 
 

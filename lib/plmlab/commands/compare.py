@@ -153,13 +153,13 @@ def sentences(report: dict[str, Any], seeds: list[int], left_out: int) -> list[s
         basis += f" (leaving out {left_out} that only one side has)" if left_out else ""
     elif report["seeds"]:
         counts = [{0: "no training", 1: "one seed"}.get(count, f"{count} seeds") for count in seeds]
-        basis = f"{counts[0]} of A and {counts[1]} of B, unpaired,"
+        basis = f"{counts[0]} of A and {counts[1]} of B, unpaired"
     else:
-        basis = "no training,"
+        basis = "no training"
     lines = [
         f"{finding.get(report['verdict'], 'Inconclusive')}: {gap}.",
         f"{metric.title}{' (lower is better)' if metric.better < 0 else ''} is {a} for A and {b} for B, "
-        f"from {basis} on {rows:,} test rows.",
+        f"on {rows:,} test rows with {basis}.",
     ]
     return [*lines, advice(report)] if report["verdict"] == "inconclusive" else lines
 

@@ -119,5 +119,6 @@ def load_files(user: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
             )
         if unseen := sorted(set(splits.labels) - trained):
             notes.append(f"No training row has the label {', '.join(map(repr, unseen))}.")
-    language = language_in(found[0].roles["target"][0]) if user.task == "parallel" else ""
-    return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes), language)
+    sides = ("source", "target") if user.task == "parallel" else ()
+    languages = [language_in(found[0].roles[side][0]) for side in sides]
+    return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes), *languages)

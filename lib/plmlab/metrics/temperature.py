@@ -11,6 +11,10 @@ from scipy.optimize import brentq
 from plmlab.errors import InputError
 
 LOWEST, HIGHEST = 0.01, 100.0
+AT_BOUND = {
+    LOWEST: "the rows hold no mistake to learn from, or the logits are tiny",
+    HIGHEST: "the predictions are no better than chance, or the logits are huge",
+}
 FEWEST_ROWS, FEWEST_MISTAKES = 30, 5
 ABSENT = -1e4
 """A logit this low or lower, such as a classifier's MASKED, marks a class that its row lacks."""
@@ -107,18 +111,9 @@ def fit_temperature(logits: Any, labels: Any, *, smoothing: float = 0.0) -> floa
     bound = LOWEST if slope(0.0) >= 0 else HIGHEST
     if (slope(math.log(bound)) >= 0) != (slope(0.0) >= 0):
         return math.exp(brentq(slope, 0.0, math.log(bound), xtol=1e-9))
-    warnings.warn(at_bound(bound), BoundWarning, stacklevel=2)
+    message = f"The temperature stopped at its bound of {bound:g}: {AT_BOUND[bound]}."
+    warnings.warn(message, BoundWarning, stacklevel=2)
     return bound
-
-
-def at_bound(temperature: float) -> str:
-    """Why a fitted temperature is not to be trusted, if it lies at a bound. Else the empty string."""
-    causes = {
-        LOWEST: "the rows hold no mistake to learn from, or the logits are tiny",
-        HIGHEST: "the predictions are no better than chance, or the logits are huge",
-    }
-    cause = causes.get(temperature)
-    return f"The temperature stopped at its bound of {temperature:g}: {cause}." if cause else ""
 
 
 class Temperature(NamedTuple):

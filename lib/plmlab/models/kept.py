@@ -3,11 +3,9 @@
 import json
 from pathlib import Path
 
-import numpy as np
 from safetensors.torch import load_file, save_file
 
 from plmlab.errors import InputError
-from plmlab.metrics.temperature import supported_temperature
 from plmlab.models.classifier import Classifier
 from plmlab.models.export import export
 from plmlab.models.inputs import Format
@@ -16,10 +14,6 @@ from plmlab.models.source import Model
 FORMAT = 2
 DESCRIPTION = "classifier.json"
 HEAD = "head.safetensors"
-
-
-def keep(classifier: Classifier, folder: Path, dev_logits: np.ndarray, dev_labels: np.ndarray) -> None:
-    save_kept(classifier, supported_temperature(dev_logits, dev_labels).value, folder)
 
 
 def save_kept(classifier: Classifier, temperature: float, folder: str | Path) -> None:

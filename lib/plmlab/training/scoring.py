@@ -1,15 +1,15 @@
 """Applying a model to many rows: in batches of similar length, shared among the processes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
 from plmlab.models.classifier import MASKED, Classifier
-from plmlab.models.inputs import Item, Tokens, pad, tokenize
-from plmlab.models.sentences import Role, SentenceEncoder, mean_pool
+from plmlab.models.inputs import Item
+from plmlab.models.sentences import Role, SentenceEncoder
 from plmlab.training import devices
 from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
@@ -86,15 +86,3 @@ def sentence_vectors(
         token_limit=token_limit,
     )
     return np.stack(vectors, axis=-2)
-
-
-def embed_sentences(encoder: Any, tokenizer: Any, texts: Sequence[str], max_length: int = 256) -> np.ndarray:
-    """Unit vectors, (texts, hidden): the mean of the last layer. In float32, since they get ranked."""
-
-    def embed(sequences: list[Tokens]) -> np.ndarray:
-        batch = pad(sequences, tokenizer.pad_token_id, encoder.device)
-        vectors = mean_pool(encoder(**batch).last_hidden_state, batch["attention_mask"])
-        return nn.functional.normalize(vectors).cpu().numpy()
-
-    sequences = tokenize(tokenizer, texts, max_length=max_length)
-    return np.stack(map_batches(encoder, embed, sequences, lambda row: len(row.ids), precision="float32"))

@@ -8,13 +8,13 @@ import pytest
 import plmlab
 
 PACKAGE = Path(plmlab.__file__).parent
-BASICS = {"errors", "events", "files", "options", "settings"}
+BASICS = {"errors", "events", "files", "options", "profiles", "settings"}
 SHARED = {"data", "metrics", "models", "training", "reporting"}
 ALLOWED = {
-    **dict.fromkeys(["cet", "calibration", "exposure", "crosslingual", "generation"], SHARED),
+    **dict.fromkeys(["inspection", "cet", "calibration", "exposure", "crosslingual", "generation"], SHARED),
     "data": set(),
     "metrics": set(),
-    "models": {"data", "metrics"},
+    "models": {"data"},
     "training": {"data", "metrics", "models"},
     "reporting": set(),
     "runner": set(),

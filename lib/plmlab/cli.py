@@ -55,6 +55,10 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Only list parameters, runs and downloads.")] = False,
     force: Annotated[bool, Option("--force", help="Make finished runs again.")] = False,
     reuse: Annotated[bool, Option("--reuse", help="Accept runs made by other code or data.")] = False,
+    place: Annotated[
+        str | None, Option(metavar="NAME", help="Use results/NAME. Default: the profile and its changes.")
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Overwrite results of other settings.")] = False,
     jobs: Annotated[int, Option(min=1, metavar="N", help="Independent runs at once.")] = 1,
     devices: Annotated[int, Option(min=1, metavar="N", help="Processes that share one run.")] = 1,
     slurm: Annotated[
@@ -81,8 +85,10 @@ def run(
         jobs=jobs,
         devices=devices,
         slurm=_slurm_parameters(slurm) if slurm else None,
+        place=place,
     )
-    status = run_notebooks(profile, only or [], _pairs("--set", assignments), _data_folder(data), options)
+    changes, data = _pairs("--set", assignments), _data_folder(data)
+    status = run_notebooks(profile, only or [], changes, data, options, out_given=bool(out), replace=replace)
     if force and not dry_run and status == 0:
         marker.unlink(missing_ok=True)
     raise typer.Exit(status)

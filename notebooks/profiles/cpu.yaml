@@ -2,12 +2,10 @@
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
 
 01_data_inspection:
-  train_rows: null
+  auto_rows: {}
 
 03_cet_training:
-  train_rows: null
-  dev_rows: null
-  test_rows: null
+  auto_rows: {}
   seeds: [0, 1, 2]
   epochs: 2
   batch_size: 32
@@ -18,7 +16,7 @@
   seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 2}
   controls: [random, bss, r3f]
   ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
-  ablation_rows: 2000
+  auto_ablation_rows: 2000
   transfer: [arc_easy, arc_challenge]
   cloze_model: distilbert/distilroberta-base
   cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
@@ -55,9 +53,7 @@
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
-  train_rows: null
-  dev_rows: 300
-  test_rows: null
+  auto_rows: {dev: 300}
   xnli_rows: 800
   test_pairs: null
   dev_pairs: 150
@@ -65,8 +61,8 @@
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
-  # An epoch and a quarter of English MASSIVE.
-  recipe: {steps: 450, batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
+  auto_steps: 450  # an epoch and a quarter of English MASSIVE
+  recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
   # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
@@ -81,9 +77,7 @@
 04_calibration:
   dataset: [snli, qqp, swag]
   model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
-  train_rows: 3200
-  dev_rows: 1000
-  test_rows: 1500
+  auto_rows: {train: 3200, dev: 1000, test: 1500}
   more_seeds: [1, 2]
   more_seeds_for: [finetune]
   epochs: 2

@@ -2,13 +2,11 @@
 # Each key is a notebook's name, and holds the values that replace those of its parameters cell.
 
 01_data_inspection:
-  train_rows: null
+  auto_rows: {}
 
 03_cet_training:
   dataset: [obqa, csqa, arc_easy, arc_challenge]
-  train_rows: null
-  dev_rows: null
-  test_rows: null
+  auto_rows: {}
   model: FacebookAI/roberta-large
   seeds: [0, 1, 2]
   epochs: 50
@@ -61,9 +59,7 @@
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
   seeds: [0, 1, 2]
-  train_rows: null
-  dev_rows: null
-  test_rows: null
+  auto_rows: {}
   test_pairs: null
   dev_pairs: 300
   model:
@@ -72,7 +68,8 @@
     - google-bert/bert-base-multilingual-cased
     - sentence-transformers/LaBSE
     - microsoft/infoxlm-base
-  recipe: {steps: 9000, batch_size: 64, learning_rate: 3.0e-5, evaluate_every: 450, micro_batch_tokens: 16384}
+  auto_steps: 9000
+  recipe: {batch_size: 64, learning_rate: 3.0e-5, evaluate_every: 450, micro_batch_tokens: 16384}
   cantonese_recipe: {steps: 800, evaluate_every: 80}
   xnli_recipe: {steps: 17000, learning_rate: 2.0e-5, evaluate_every: 1000}
   freeze_words: false

@@ -3,7 +3,7 @@
 
 03_cet_training:
   model: tiny-bert
-  train_rows: 48
+  auto_rows: {train: 48}
   epochs: 2
   learning_rate: 1.0e-3
   recipe: {}
@@ -55,7 +55,8 @@
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
   model: [tiny-bert, tiny-xlm-roberta]
-  recipe: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  auto_steps: 2
+  recipe: {batch_size: 8, learning_rate: 1.0e-3}
   cantonese_recipe: {}
   base_model: tiny-xlm-roberta
   objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]

@@ -14,6 +14,7 @@ from plmlab.cet.references import randomised
 from plmlab.cet.vectors import PIPELINE, is_here, load_pipeline
 from plmlab.data import Data
 from plmlab.errors import InputError
+from plmlab.options import Options
 from plmlab.training.run import Work
 
 WORDS = ["sun", "moon", "star", "rain", "snow", "rock", ","]
@@ -121,12 +122,14 @@ def test_the_papers_vectors_are_downloaded_where_they_are_not_installed(pipeline
 
     monkeypatch.setattr(vectors, "find_spec", lambda name: None)
     monkeypatch.setattr(vectors, "hf_hub_download", serve)
-    assert vectors.encoder_in_place_of_vectors() is None
+    wanted = References(threshold=0.8)
+    assert wanted.obtainable(Options()) == wanted
     assert load_pipeline.__wrapped__(PIPELINE).vocab.has_vector("moon")
     monkeypatch.setattr(vectors, "hf_hub_download", refuse)
-    assert vectors.encoder_in_place_of_vectors() == "sentence-transformers/all-MiniLM-L6-v2"
+    assert wanted.obtainable(Options()).label == "all-MiniLM-L6-v2"
+    assert wanted.obtainable(Options(reuse=True)) == wanted
     with pytest.raises(InputError, match="can't be downloaded"):
-        References(threshold=0.8).fingerprint()
+        wanted.fingerprint()
 
 
 def test_missing_vectors_are_an_error_not_a_fallback():

@@ -80,6 +80,7 @@ def test_auto_limits_named_sets_alone(tmp_path):
         ("en,de", "Zug", "", GERMAN, "13a"),
         ("en,zh", "火车", "", "", "zh"),
         ("de,en", "Train", "", "", "13a"),
+        ("fr,de", "Zug", "", "", "13a"),
         ("source,target", "火车", "", "", "zh"),
         ("source,target", "Zug", "de", GERMAN, "13a"),
     ],

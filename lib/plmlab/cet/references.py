@@ -7,12 +7,15 @@ from numbers import Integral
 import numpy as np
 from pydantic import NonNegativeInt
 
+from plmlab import events
 from plmlab.cet.vectors import PIPELINE, answer_vectors, is_here, pipeline_folder
 from plmlab.errors import InputError
 from plmlab.models.hub import read_json
 from plmlab.models.source import Model
+from plmlab.options import Options
 from plmlab.settings import Input
 
+STAND_IN = "sentence-transformers/all-MiniLM-L6-v2"
 BLOCK_CELLS = 2**24  # similarities held at once: 128 MB
 # Unit vectors are rounded to this grid. Their products and sums are then exact in float64,
 # so no machine's order of summation can reorder two neighbours.
@@ -161,6 +164,16 @@ class References(Input):
         if self.encoder:
             return Model(name=self.encoder).fingerprint()
         return read_json(pipeline_folder(PIPELINE) / "meta.json")["version"]
+
+    def obtainable(self, options: Options) -> "References":
+        """For a notebook: these references or, where spaCy's vectors can't be had, a sentence encoder's."""
+        if self.threshold < 1 and not (self.encoder or options.reuse or options.dry_run):
+            try:
+                pipeline_folder(PIPELINE)
+            except InputError as error:
+                events.emit("note", text=f"{error} Until then, {STAND_IN} stands in.")
+                return self.replace(encoder=STAND_IN)
+        return self
 
     def find(self, answers: Sequence[str], seed: int) -> np.ndarray:
         indices, _ = find_references(answers, self.k, self.threshold, encoder=self.encoder, seed=seed)

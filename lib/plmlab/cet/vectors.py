@@ -19,7 +19,6 @@ PIPELINE = "en_core_web_lg"
 REPOSITORY = f"spacy/{PIPELINE}"
 VOCABULARY = ["key2row", "lookups.bin", "strings.json", "vectors.cfg", "vectors"]
 FILES = ["meta.json", "config.cfg", "tokenizer", *(f"vocab/{name}" for name in VOCABULARY)]
-STAND_IN = "sentence-transformers/all-MiniLM-L6-v2"
 COMPONENTS = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer", "ner"]
 
 
@@ -48,15 +47,6 @@ def pipeline_folder(pipeline: str) -> Path:
     except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
         raise InputError(f"spaCy's word vectors can't be downloaded from {REPOSITORY}. {advice}") from error
     return Path(paths[0]).parent
-
-
-def encoder_in_place_of_vectors() -> str | None:
-    """None if spaCy's vectors can be had, and otherwise a sentence encoder for a notebook to name instead."""
-    try:
-        pipeline_folder(PIPELINE)
-    except InputError:
-        return STAND_IN
-    return None
 
 
 @lru_cache(maxsize=1)

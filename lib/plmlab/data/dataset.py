@@ -79,6 +79,11 @@ class Data(Input):
         return 0 if self.own or self.sample else CATALOGUE[self.name].published
 
     @property
+    def source_language(self) -> str:
+        """The code of the language that a user's file translates from, or "" where no name tells it."""
+        return load_files(self.own, self.own.stamps()).source_language if self.own else ""
+
+    @property
     def target_language(self) -> str:
         """The code of the language that the set translates into, or "" where no name tells it."""
         if self.own:

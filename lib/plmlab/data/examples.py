@@ -52,8 +52,9 @@ class Splits(Generic[Example]):
     """The sorted class names of the whole set, whatever the row limits."""
     notes: tuple[str, ...] = ()
     """How the splits were made, and every row that was left out."""
+    source_language: str = ""
     target_language: str = ""
-    """Where a user's header or file name gives it."""
+    """Each where a user's header or file name gives it."""
 
     @property
     def rows(self) -> int:

@@ -145,7 +145,7 @@ class DomainRun(Run):
         if getattr(model.config, "decoder_start_token_id", None) is None:
             raise InputError(f"Model {source.name!r} has no decoder_start_token_id in its config.json.")
         tasks = getattr(model.config, "task_specific_params", None) or {}
-        languages = "en", self.language or self.domain.target_language
+        languages = self.domain.source_language or "en", self.language or self.domain.target_language
         task = "translation_{}_to_{}".format(*languages)
         prefix = tasks.get(task, {}).get("prefix", "") if self.prefix is None else self.prefix
         return Translator(model, source.tokenizer(), self.max_length, self.recipe.precision, prefix)

@@ -57,8 +57,6 @@ class SmallModel(Run):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     max_length: int = Field(default=96, ge=2)
-    language: str = "de"
-    """Changes nothing. Stored records hold it."""
     recipe: Recipe = Recipe(
         learning_rate=8e-4, beta2=0.98, batch_size=64, epochs=6, warmup=0.1, micro_batch_tokens=1024
     )

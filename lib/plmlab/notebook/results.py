@@ -24,13 +24,14 @@ class Pooled:
 
 Metric = str | Callable[[Record], ArrayLike] | Pooled
 """`"accuracy"` on the test rows, a function from a record to one score a row, or a `Pooled`."""
+EVERY_ROW = slice(None)
 
 
-def accuracy(part: str = "test") -> Callable[[Record], np.ndarray]:
+def accuracy(part: str = "test", rows: np.ndarray | slice = EVERY_ROW) -> Callable[[Record], np.ndarray]:
     """The metric that gives 100 points for a right row of the arrays `<part>_logits` and `<part>_labels`."""
 
     def points(record: Record) -> np.ndarray:
-        return 100.0 * (record.arrays[f"{part}_logits"].argmax(1) == record.arrays[f"{part}_labels"])
+        return 100.0 * (record.arrays[f"{part}_logits"].argmax(1) == record.arrays[f"{part}_labels"])[rows]
 
     return points
 

@@ -17,4 +17,8 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
             "r3f": {"weight": 1.0, "noise": 1e-5},
         }
         settings["method"] = {"name": name, "settings": of_method.get(name, {})}
+    if version < 2 and kind == "SmallModel":  # the references now pick BLEU's tokenizer
+        settings = {name: value for name, value in settings.items() if name != "language"}
+    if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:
+        settings = settings | {"model": upgraded_settings("SmallModel", settings["model"], version)}
     return settings

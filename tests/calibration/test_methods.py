@@ -5,17 +5,11 @@ from torch.nn import functional as F
 
 from plmlab.calibration import smoothed_cross_entropy
 from plmlab.calibration.experiment import CalibrationRun
-from plmlab.calibration.methods import (
-    Batch,
-    GuidedMixup,
-    Mixup,
-    Pair,
-    Smoothing,
-    WordMixup,
-    easy_rows,
-    guided_partners,
-    margins_of,
-)
+from plmlab.calibration.margins import Plain, margins_of
+from plmlab.calibration.methods.guided import Batch, GuidedMixup, easy_rows, guided_partners
+from plmlab.calibration.methods.mixup import Mixup, Pair
+from plmlab.calibration.methods.mixup_smoothing import SmoothedMixup
+from plmlab.calibration.methods.smoothing import Smoothing
 from plmlab.data import Choice, Data, Labelled
 from plmlab.models.classifier import MASKED, Classifier, sequences_of
 from plmlab.models.inputs import Format
@@ -70,12 +64,19 @@ def test_bad_smoothing_is_refused(alpha):
         smoothed_cross_entropy([[1.0, 0.0]], [0], alpha)
 
 
+def test_smoothing_trains_on_its_alpha():
+    classifier, items = prepared(TEXTS)
+    loss, count = Smoothing.using(alpha=0.2).build(classifier, items).loss(items, step())
+    expected = F.cross_entropy(classifier(items), classifier.labels(items), label_smoothing=0.3)
+    torch.testing.assert_close(loss / count, expected)
+
+
 def test_mixup_equals_mixing_sentence_vectors_and_targets():
     classifier, items = prepared(TEXTS)
     weights = torch.tensor([[0.7, 0.3], [0.4, 0.6]])
     mixed = classifier.head(weights @ classifier.pooled(sequences_of(items[:2])))
     targets = weights @ torch.tensor([[0.9, 0.05, 0.05], [0.05, 0.9, 0.05]])
-    loss, count = Mixup(classifier, items, 0.1, 0.4).loss([Pair(items[:2], np.array([0.7, 0.6]))], step())
+    loss, count = SmoothedMixup(classifier, items).loss([Pair(items[:2], np.array([0.7, 0.6]))], step())
     torch.testing.assert_close(loss / count, F.cross_entropy(mixed, targets))
 
 
@@ -86,14 +87,15 @@ def test_word_mixup_equals_mixing_embeddings_by_hand():
     assert batch["attention_mask"].all()
     batch["inputs_embeds"] = torch.einsum("ij,jth->ith", weights, batch["inputs_embeds"])
     expected = F.cross_entropy(classifier.head(classifier.stock_pooled(batch)), weights @ torch.eye(3)[:2])
-    loss, count = WordMixup(classifier, items, 0, 0.4).loss([Pair(items[:2], np.array([0.7, 0.6]))], step())
+    method = Mixup.using(layer="words").build(classifier, items)
+    loss, count = method.loss([Pair(items[:2], np.array([0.7, 0.6]))], step())
     torch.testing.assert_close(loss / count, expected)
 
 
-@pytest.mark.parametrize("kind", [Mixup, WordMixup])
-def test_mixup_pairs_like_questions_and_ignores_how_a_batch_is_cut(kind):
+@pytest.mark.parametrize("layer", ["sentence", "words"])
+def test_mixup_pairs_like_questions_and_ignores_how_a_batch_is_cut(layer):
     classifier, items = prepared(QUESTIONS)
-    method = kind(classifier, items, 0.1, 0.4)
+    method = SmoothedMixup.using(layer=layer).build(classifier, items)
     pairs = method.groups(list(range(7)), step())
     assert sorted(item for pair in pairs for item in pair.items) == sorted(items)
     assert [[item.classes for item in pair.items] for pair in pairs] == [[2, 2], [2], [3, 3], [4, 4]]
@@ -127,15 +129,16 @@ def test_guided_loss_by_hand():
     classifier, items = prepared(TEXTS)
     logits, targets = classifier(items[:2]), torch.eye(3)[:2]
     weights = [torch.eye(2), torch.tensor([[0.7, 0.3], [0.8, 0.2]]), torch.tensor([[0.5, 0.5], [0.1, 0.9]])]
-    plain, most, least = (F.cross_entropy(own @ logits, own @ targets) for own in weights)
+    plain, most, least = (F.cross_entropy(blend @ logits, blend @ targets) for blend in weights)
     batch = Batch([0, 1], np.array([[0.7, 0.2], [0.5, 0.9]], dtype=np.float32))
-    loss, count = GuidedMixup(classifier, items, np.array([-1, 1]), 0.4).loss([batch], step())
+    method = GuidedMixup.using().build(classifier, items, margins=np.array([-1, 1]))
+    loss, count = method.loss([batch], step())
     torch.testing.assert_close(loss / count, 0.8 * plain + 0.1 * most + 0.1 * least)
 
 
 def test_guided_mixup_keeps_unlike_questions_apart():
     classifier, items = prepared(QUESTIONS)
-    method = GuidedMixup(classifier, items, np.arange(3), 0.4)
+    method = GuidedMixup.using().build(classifier, items, margins=np.arange(3))
     loss, count = method.loss(method.groups([0, 1, 2], step()), step())
     expected = F.cross_entropy(classifier(items[:3]), classifier.labels(items[:3]))
     torch.testing.assert_close(loss / count, expected)
@@ -143,14 +146,14 @@ def test_guided_mixup_keeps_unlike_questions_apart():
 
 def test_margins_are_averaged_and_take_in_other_processes(monkeypatch):
     classifier, items = prepared(TEXTS)
-    method = Smoothing(classifier, items, 0)
-    own = margins_of(classifier(items), classifier.labels(items)).tolist()
+    method = Plain(classifier, items)
+    margins = margins_of(classifier(items), classifier.labels(items)).tolist()
     method.loss([2, 0], step())
     method.after_step(step())
     monkeypatch.setattr(devices, "gather", lambda seen: [*seen, ([0], torch.tensor([5.0]))])
     method.loss([1], step())
     method.after_step(step())
-    assert method.mean_margins()[:3] == pytest.approx([(own[0] + 5) / 2, own[1], own[2]], abs=1e-4)
+    assert method.mean_margins()[:3] == pytest.approx([(margins[0] + 5) / 2, *margins[1:3]], abs=1e-4)
     assert np.isnan(method.mean_margins()[3:]).all()
 
 
@@ -187,3 +190,9 @@ def test_guided_run_follows_its_plain_run():
         plain_run(method="guided")
     with pytest.raises(ValueError, match="same data"):
         plain_run(method="guided", guide=plain_run(data=Data(name="qqp", sample=True)))
+
+
+def test_a_runs_name_gives_its_methods_changed_settings():
+    run = plain_run(method=SmoothedMixup.using(layer="words", a=1, alpha=0.2))
+    assert run.name == "mixup-smoothing-alpha=0.2-a=1.0-layer=words-snli-tiny-bert-seed0"
+    assert CalibrationRun.model_validate(run.model_dump(mode="json")) == run

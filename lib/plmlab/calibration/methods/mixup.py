@@ -1,0 +1,53 @@
+"""Mixup with random partners."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from plmlab.calibration.mixing import logits_of_mixed_words, mix, mixed_loss, reversed_within
+from plmlab.models.inputs import Item, on_device
+from plmlab.training.finetuning import FineTuning
+from plmlab.training.method import Step
+
+
+class Pair(NamedTuple):
+    items: list[Item]
+    """Two partners, or a row that was left over."""
+    shares: np.ndarray
+    """Each one's λ."""
+
+
+class Mixup(FineTuning):
+    """The batch is in random order, so neighbours in it are random partners."""
+
+    name = "mixup"
+    a: PositiveFloat = 0.4  # λ is drawn from Beta(a, a)
+    layer: Literal["sentence", "words"] = "sentence"  # what is mixed: sentence vectors or word embeddings
+    alpha = 0.0  # the targets are not smoothed
+
+    def groups(self, rows: list[int], step: Step) -> list[Pair]:
+        items = sorted((self.items[row] for row in rows), key=lambda item: item.classes)
+        alike = [list(same) for _, same in groupby(items, lambda item: item.classes)]
+        pairs = [same[start : start + 2] for same in alike for start in range(0, len(same), 2)]
+        draws = [step.rng.beta(self.a, self.a, len(pair)) for pair in pairs]
+        # Beta(a, a) is symmetric. Each row leads its own mixture, or a pair could give one row twice.
+        return [Pair(pair, np.maximum(draw, 1 - draw)) for pair, draw in zip(pairs, draws, strict=True)]
+
+    def tokens(self, group: Pair) -> int:
+        lengths = [item.tokens for item in group.items]
+        return len(lengths) * max(lengths) if self.layer == "words" else sum(lengths)
+
+    def loss(self, groups: Sequence[Pair], step: Step) -> tuple[Tensor, float]:
+        items = [item for pair in groups for item in pair.items]
+        partners = reversed_within([len(pair.items) for pair in groups])
+        shares = np.concatenate([pair.shares for pair in groups]).astype(np.float32)
+        j, lam = (on_device(values, self.classifier.device) for values in (partners, shares))
+        if self.layer == "words":
+            logits = logits_of_mixed_words(self.classifier, items, partners, shares)
+        else:
+            logits = mix(self.classifier(items, step.token_limit), j, lam)
+        return mixed_loss(logits, self.classifier.labels(items), j, lam, self.alpha), len(items)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
@@ -38,6 +39,17 @@ def test_source_is_clean_and_tagged(path):
     ]
     assert tagged(notebook.document, "runs") == plans
     assert len(plans) <= 1
+
+
+@each_notebook
+def test_no_cell_assigns_to_a_parameter(path):
+    """In JupyterLab that would pass for a reader's edit."""
+    notebook = Notebook.read(path)
+    for index, cell in enumerate(notebook.document.cells):
+        if cell.cell_type == "code" and index not in tagged(notebook.document, "parameters"):
+            symbols = symtable.symtable(cell.source, path.name, "exec").get_symbols()
+            assigned = {one.get_name() for one in symbols if one.is_assigned() or one.is_imported()}
+            assert not assigned & notebook.parameters.keys()
 
 
 @pytest.mark.parametrize("profile", profile_paths(FOLDER))

@@ -10,8 +10,8 @@ from plmlab.training.recipe import Precision
 from plmlab.training.run import Run, parts_of
 
 SAMPLED_ROWS = 200
-BYTES_A_TOKEN = 4
-EFFICIENCY = 0.35  # of a bare matrix product's speed, which a training step reaches
+BYTES_A_TOKEN = 4.5
+EFFICIENCY = 0.6  # of a bare matrix product's speed, which a training step reaches
 DECODING = 10  # how many forward passes a generated token costs as much as: its products are thin
 SECONDS_A_STEP = 0.02  # Python and kernel launches, which bound a small model on a GPU
 

@@ -150,6 +150,12 @@ def test_only_typed_literals_are_parameters(project, line):
         values()
 
 
+def test_a_notebook_that_would_store_nothing_is_refused(project):
+    project.notebook("01_a", 'lab = Lab("01_a", "toy", profile)')
+    with pytest.raises(InputError, match=r"must end with `lab\.finish"):
+        values()
+
+
 def test_only_takes_a_number_or_part_of_a_name(project):
     for name in ("01_data", "03_cet_training", "06_cross_lingual", "Untitled"):
         project.notebook(name)

@@ -109,7 +109,7 @@ def to_latex(table: pd.DataFrame, caption: str, label: str) -> str:
         "label": f"tab:{label}",
     }
     if len(rows) > LONGEST_FLOAT:
-        return f"{{\\scriptsize\n{styler.to_latex(environment='longtable', **common)}}}\n"
+        return f"{{\\tiny\\tabcolsep=2pt\n{styler.to_latex(environment='longtable', **common)}}}\n"
     latex = styler.to_latex(position_float="centering", **common)
     return latex.replace(r"\begin{tabular}", FIT_TO_LINE + "\n\\begin{tabular}").replace(
         r"\end{tabular}", r"\end{tabular}}"

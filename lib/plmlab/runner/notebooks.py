@@ -50,6 +50,9 @@ class Notebook:
                 parameters |= declared
             if "profile" not in parameters:
                 raise InputError('It needs a cell tagged `parameters` with `profile: str = "quick"`.')
+            code = "\n".join(cell.source for cell in document.cells if cell.cell_type == "code")
+            if re.search(r"\bLab\(", code) and ".finish(" not in code:
+                raise InputError("It must end with `lab.finish()`, which stores its results.")
         return cls(path.stem, document, parameters)
 
     def parameter(self, name: str) -> Parameter:

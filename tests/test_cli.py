@@ -52,7 +52,19 @@ def test_starting_imports_nothing_heavy(code, heavy):
 
 
 @pytest.mark.parametrize(
-    "command", ["", "run", "notebooks", "data list", "data fetch", "inspect", "calibrate", "predict", "bench"]
+    "command",
+    [
+        "",
+        "run",
+        "notebooks",
+        "data list",
+        "data fetch",
+        "inspect",
+        "calibrate",
+        "compare",
+        "predict",
+        "bench",
+    ],
 )
 def test_every_command_has_help(plmlab, command, capsys):
     assert plmlab(f"{command} --help") == 0
@@ -65,22 +77,34 @@ def test_every_command_has_help(plmlab, command, capsys):
         ("data list", "commands.data.list_data", [None], {}),
         ("data fetch obqa csqa --data d", "commands.data.fetch_data", [["obqa", "csqa"], Path("d")], {}),
         (
-            "inspect q.csv --task choice --json --column question=Frage --column answer=a=b",
-            "commands.data.inspect_file",
+            "inspect q.csv --task choice --json --column question=Frage --column answer=a=b --encoding gbk",
+            "commands.inspect.inspect_file",
             [Path("q.csv"), "choice"],
-            {"as_json": True, "columns": {"question": "Frage", "answer": "a=b"}, "answer_format": "auto"},
+            {
+                "as_json": True,
+                "columns": {"question": "Frage", "answer": "a=b"},
+                "answer_format": "auto",
+                "encoding": "gbk",
+            },
         ),
         (
             "calibrate dev.npz --test test.npz --bins 15",
             "commands.calibrate.calibrate_file",
             [Path("dev.npz")],
-            {"test": Path("test.npz"), "as_json": False, "figure": None, "bins": 15},
+            {
+                "test": Path("test.npz"),
+                "as_json": False,
+                "figure": None,
+                "bins": 15,
+                "columns": {},
+                "encoding": None,
+            },
         ),
         (
             "predict abc q.csv --output a.csv",
             "commands.predict.predict_file",
             ["abc", Path("q.csv")],
-            {"out": None, "output": Path("a.csv"), "columns": {}, "answer_format": "auto"},
+            {"out": None, "output": Path("a.csv"), "columns": {}, "answer_format": "auto", "encoding": None},
         ),
         (
             "bench --only a b --tiny",

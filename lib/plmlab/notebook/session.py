@@ -21,7 +21,8 @@ class Session:
 
     def __init__(self, name: str, profile: str, out: Path) -> None:
         self._name, self._profile, self._out = name, profile, out
-        self._shell, path = get_ipython(), notebook_folder() / f"{name}.ipynb"
+        self._shell: Any = get_ipython()
+        path = notebook_folder() / f"{name}.ipynb"
         self._saved = Notebook.read(path) if self._shell and path.exists() else None
         self._values = resolve(path.parent, [self._saved], profile, [])[name] if self._saved else {}
         self._states: dict[str, State] = {}

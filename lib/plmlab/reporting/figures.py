@@ -63,10 +63,11 @@ def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: flo
     )
     bare = np.isnan(low)
     style = {"marker": "o", "linestyle": "none", **style}
-    hollow = {"markerfacecolor": "white"}
-    (dots,) = axes.plot(values, rows, **style | (hollow if bare.all() else {}))  # the legend shows this one
+    hollow: dict[str, Any] = style | {"markerfacecolor": "white"}
+    (dots,) = axes.plot(values, rows, **(hollow if bare.all() else style))  # the legend shows this one
     if not bare.all():
-        axes.plot(values[bare], rows[bare], **style | hollow | {"color": dots.get_color(), "label": None})
+        hollow |= {"color": dots.get_color(), "label": None}
+        axes.plot(values[bare], rows[bare], **hollow)
         axes.hlines(rows[~bare], low[~bare], high[~bare], color=dots.get_color())
     axes.set_yticks(range(len(estimates)), list(estimates))
     axes.set_ylim(len(estimates) - 0.5, -0.5)

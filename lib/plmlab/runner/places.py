@@ -73,13 +73,13 @@ def name_for(profile: str, setups: Iterable[Setup]) -> str:
             text = json.dumps(value, ensure_ascii=False).replace('": ', "=")
             yield re.sub(r'#[0-9a-f]{8}|["\[\]{} ]', "", f"{name}={text}")
 
-    changes = {
+    changes = dict.fromkeys(  # in the order of the cells, which begin with the data
         word
         for setup in setups
         for name, value in setup.changes.items()
         for word in words(name, value, setup.profile[name])
-    }
-    name = re.sub(r"[^\w.,=+-]", "_", "-".join([profile, *sorted(changes)]))
+    )
+    name = re.sub(r"[^\w.,=+-]", "_", "-".join([profile, *changes]))
     return name[:LONGEST_NAME].rstrip(".")
 
 

@@ -10,6 +10,7 @@ import nbformat
 import pandas as pd
 import pytest
 
+from plmlab.runner import places
 from plmlab.runner.notebooks import (
     Notebook,
     notebook_paths,
@@ -56,6 +57,14 @@ def test_no_cell_assigns_to_a_parameter(path):
 def test_profile_fits_the_notebooks(profile):
     resolved = resolve(FOLDER, select(FOLDER, []), profile, [])
     assert read_profile(FOLDER, profile).keys() <= resolved.keys()
+
+
+def test_the_committed_results_are_the_cpu_profiles_own():
+    for name, values in resolve(FOLDER, select(FOLDER, []), "cpu", []).items():
+        parameters = places.storable(values, FOLDER.parent)
+        setup = places.Setup(parameters, parameters)
+        remedy = f"./run_all.sh --profile cpu --reuse --replace --only {name} 08"
+        assert places.has_room(FOLDER.parent / "results" / "cpu", name, setup), remedy
 
 
 def test_quick_is_the_notebooks_own_defaults():

@@ -79,7 +79,7 @@ def write_all(out):
 def test_the_report_opens_with_the_claims_and_lists_what_is_missing(out):
     text, _ = write_all(out)
     in_order = [
-        "Not run yet: Calibration.",
+        "Not run yet: 04_calibration.",
         "one in twenty",
         "(../../figures/cpu/all.png)",
         "| It scales (needs a GPU) | exploratory |  |  |  | not tested |  |",

@@ -155,7 +155,7 @@ class Report:
             texts["claims"] = "\n".join(
                 typeset.to_latex(
                     claims[SHOWN],
-                    f"{title}: {CLAIMS_CAPTION} (profile: {self.profile})",
+                    f"{CLAIMS_CAPTION} (notebook: {title} · profile: {self.place})",
                     f"claims_{claims['notebook'].iloc[0]}",
                 )
                 for title, claims in self.claims_by_title()
@@ -200,8 +200,8 @@ class Report:
             yield f"**The settings behind {markdown_text(self.place)} may differ from the profile's own.**"
 
     def _claims(self, picture: str) -> Iterator[str]:
-        if missing := [title for notebook, title in self.titles.items() if notebook not in self.contents]:
-            yield f"Not run yet: {markdown_text('; '.join(missing))}."
+        if missing := [notebook for notebook in self.titles if notebook not in self.contents]:
+            yield f"Not run yet: {markdown_text(', '.join(missing))}."
         yield "## Claims"
         if self.claims.empty:
             yield "No study has judged its claims in this profile."

@@ -108,9 +108,8 @@ def test_frozen_words_stay_as_they_are_and_out_of_checkpoints(tmp_path, frozen):
     run = TransferRun(
         model=TINY, train=[INTENTS["en"]], tests=INTENTS, recipe=SHORT, freeze_words=frozen, keep=True
     )
-    run.execute(Work(0, tmp_path))
-    (saved,) = (path for path in tmp_path.glob("train*.safetensors") if "best" not in path.name)
-    with safe_open(saved, "pt") as checkpoint:
+    run.execute(Work(0, tmp_path, keyed=True))
+    with safe_open(tmp_path / "train.safetensors", "pt") as checkpoint:
         assert any("word_embeddings" in name for name in list(checkpoint.keys())) != frozen
     before, after = TINY.load(), Model(name=str(tmp_path / "finished" / "model")).load()
     assert torch.equal(before.get_input_embeddings().weight, after.get_input_embeddings().weight) == frozen

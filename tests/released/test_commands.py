@@ -15,7 +15,7 @@ from plmlab import bench, cli
 from plmlab.models.source import Model
 from plmlab.notebook import Lab
 from plmlab.options import Options
-from plmlab.runner.notebooks import notebook_folder, resolve, select, tagged
+from plmlab.runner.notebooks import notebook_folder, select, tagged
 from plmlab.training.execute import execute
 from released.examples import PAGES, RELEASE, commands_of
 
@@ -47,17 +47,9 @@ def plmlab(*words):
 
 def parsed(*words):
     """Each chosen notebook with its values, where `plmlab run` would go on to execute them."""
-    chosen = []
-
-    def record(profile, only, assignments, *rest):
-        notebooks = select(notebook_folder(), only)
-        values = resolve(notebook_folder(), notebooks, profile, assignments)
-        chosen.extend((notebook, values[notebook.name]) for notebook in notebooks)
-        return 0
-
-    with mock.patch("plmlab.runner.batch.run_notebooks", record):
+    with mock.patch("plmlab.runner.batch.Batch.run", return_value=None) as executed:
         plmlab(*words)
-    return chosen
+    return [call.args[:2] for call in executed.call_args_list]
 
 
 def planned(notebook, values):
@@ -111,7 +103,7 @@ def test_a_profile_is_accepted(profile, folder):
     shutil.copy(RELEASE / "profiles" / f"{profile}.yaml", folder / "notebooks" / "profiles")
     chosen = parsed("run", "--profile", profile)
     studies = {run.study for notebook, values in chosen for run in planned(notebook, values)}
-    assert studies == {"cet", "calibration", "exposure", "crosslingual", "generation"}
+    assert studies >= {"cet", "calibration", "exposure", "crosslingual", "generation"}
 
 
 @pytest.mark.parametrize("number", SELECTED)

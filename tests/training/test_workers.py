@@ -6,7 +6,6 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from safetensors.numpy import load_file
 
 from plmlab.cet import ChoiceRun
 from plmlab.data import Data
@@ -119,11 +118,11 @@ def test_two_processes_that_share_a_run_give_what_one_gives(options, tmp_path, o
         for name, array in record.arrays.items():
             np.testing.assert_allclose(shared[run].arrays[name], array, atol=1e-5)
     start, one, two = (
-        load_file(folder / "model.safetensors")
+        Model(name=str(folder)).load().state_dict()
         for folder in (tmp_path / "model", alone[choice].kept, shared[choice].kept)
     )
-    assert max(np.abs(one[name] - start[name]).max() for name in start) > 1e-3
-    assert max(np.abs(one[name] - two[name]).max() for name in start) < 1e-5
+    assert max((one[name] - start[name]).abs().max() for name in start) > 1e-3
+    assert max((one[name] - two[name]).abs().max() for name in start) < 1e-5
 
 
 def test_two_processes_that_want_one_run_train_it_once(options, tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ def assert_right(found):
 EVIDENT = {
     "numbers": columns("{}", names="012") | {"label": LABELS},
     "prefix": columns("logit_{}") | {"label": LABELS},
+    "misnamed": columns("p{}", names="012") | {"label": LABELS},
     "suffix": columns("{}_prob", P) | {"label": PETS[LABELS]},
     "brackets": columns("P({})", P) | {"y_true": PETS[LABELS]},
     "camel": columns("score{}", names=["Dog", "Cat", "Emu"]) | {"label": PETS[LABELS]},
@@ -140,6 +141,8 @@ def test_rounded_probabilities_of_many_classes_are_not_logits(read):
         ("label,y_score\n0,-1.9\n1,0.7\n", "no probability"),
         ("label,y_prob\nham,0.1\nspam,0.7\n", "which of 'ham', 'spam'"),
         ("label,prob,age,income\n0,0.1,3.5,1.5\n1,0.7,2.5,7.5\n", "'age', 'income', 'prob'"),
+        ("p,q,label\n0.9,0.1,0\n0.2,0.8,1\n", "are classes: 'q', 'p'"),
+        (columns("{}") | {"label": np.array(["dog", "cat", "yak"])[LABELS]}, "no column for the label 'yak'"),
         ("label,logits\n0,[1.5 2.5 ... 3.5 4.5]\n", "cut short"),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 from plmlab.calibration import ece
 from plmlab.calibration.logit_files import read_logits
 from plmlab.calibration.matching import by_seed
-from plmlab.commands.compare import compare_systems, comparison, needed
+from plmlab.commands.compare import compare_systems, needed, score
 from plmlab.errors import InputError
 from plmlab.reporting import compare
 
@@ -80,6 +81,12 @@ def test_arrays_and_predicted_labels_read_as_the_table_does(report, tmp_path):
         assert report(system(1.5), other) == expected
     with pytest.raises(InputError, match="no scores"):
         report(system(1.5), guesses, metric="nll")
+
+
+def test_what_predict_writes_can_be_compared(report):
+    written = pd.DataFrame({"text": "words", "label": PETS[LABELS], "confidence": 0.7, "gold": PETS[LABELS]})
+    found = report(written, written.assign(label="cat"), untrained=True)
+    assert (found["a"], found["b"]) == (1, np.mean(LABELS == 1))
 
 
 def test_seeds_pair_by_number_or_not_at_all(report):
@@ -164,12 +171,18 @@ def test_stored_runs_are_found_by_id_pattern_or_folder(report, tmp_path):
             report(name, "cet-obqa", out=tmp_path)
 
 
-def test_real_seeds_of_one_model_get_a_verdict_one_time_in_twenty(real_data):
-    rng, verdicts = np.random.default_rng(0), []
-    for name in ("mnli", "snli"):
-        seeds = list(by_seed(read_logits(real_data / "bert_seeds" / f"{name}.csv.gz")).values())
-        for five in combinations(range(9), 5):  # each way to halve ten
-            a = dict(enumerate(seeds[i] for i in five))
-            b = dict(enumerate(seeds[i] for i in rng.permutation(10) if i not in five))
-            verdicts.append(comparison(a, b, "accuracy")["verdict"] != "inconclusive")
-    assert 0.02 <= np.mean(verdicts) <= 0.08
+@pytest.mark.parametrize("name", ["mnli", "snli"])
+def test_real_seeds_of_one_model_get_a_verdict_one_time_in_twenty(name, real_data):
+    seeds = by_seed(read_logits(real_data / "bert_seeds" / f"{name}.csv.gz"))
+    for metric in ORACLES:
+        rng, scores, paired, unpaired = np.random.default_rng(0), score(seeds, metric), [], []
+        (arm,) = scores.arms
+        for five in combinations(arm.seeds[:-1], 5):  # each way to halve ten
+            rest = [seed for seed in arm.seeds if seed not in five]
+            pairings = [replace(arm.at(rng.permutation(rest).tolist()), seeds=five) for _ in range(4)]
+            a, b, *renumbered = (replace(scores, arms=(x,)) for x in (arm.at(five), arm.at(rest), *pairings))
+            unpaired.append((a - b).verdict != "inconclusive")
+            paired += [(a - other).verdict != "inconclusive" for other in renumbered]
+        print(f"{name}, {metric}: paired {np.mean(paired):.1%}, unpaired {np.mean(unpaired):.1%}")
+        assert 0.02 <= np.mean(paired) <= 0.08
+        assert 0.02 <= np.mean(unpaired) <= 0.08

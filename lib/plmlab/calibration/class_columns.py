@@ -114,8 +114,8 @@ def spread_list(table: Table, column: str) -> tuple[Table, list[str]]:
         if ... in items:
             raise table.error(i, f"the list in {column!r} was cut short with `...`. Save it with .tolist().")
     names = [f"{column}[{i}]" for i in range(len(first))] if len(first) > 1 else [f"{column}[]"]
-    items = map(list, zip(*rows, strict=True))
-    return replace(table, header=(*table.header, *names), cells=[*table.cells, *items]), names
+    spread = map(list, zip(*rows, strict=True))
+    return replace(table, header=(*table.header, *names), cells=[*table.cells, *spread]), names
 
 
 def numbers_in(table: Table, columns: Sequence[str]) -> np.ndarray:
@@ -172,7 +172,7 @@ def evident_series(columns: Sequence[str], labels: set[str]) -> list[Series]:
         if numbered:
             evident = (not stem or re.fullmatch(STEM, stem)) and (count_up(series.names) or names == labels)
         else:
-            evident = stem and (labels <= names or (series.scale and by_number))
+            evident = bool(stem and (labels <= names or (series.scale and by_number)))
         if evident and len(members) > 1:
             found.append(series)
     fitting = [series for series in found if by_number or labels <= set(map(spelled, series.names))]
@@ -192,7 +192,8 @@ def find_series(table: Table, columns: Sequence[str], labels: set[str]) -> list[
     unclear = [c for c in columns if c in named or not (c in lone or BOOKKEEPING.fullmatch(key(c)))]
     if not count_up(unclear) and any(holds_fractions(table, column) for column in columns):
         unclear = [c for c in unclear if c in named or not holds_counts(table, c)]
-    if len(lone) == 1 and (len(unclear) < 2 or key(lone[0]).startswith("y")):
+    stands_out = len(lone) == 1 and (len(unclear) < 2 or key(lone[0]).startswith("y"))
+    if stands_out and not are_shares(table, lone + unclear):
         return [series_of(lone, labels)]
     for members in (named, unclear):
         if are_shares(table, members):
@@ -201,6 +202,8 @@ def find_series(table: Table, columns: Sequence[str], labels: set[str]) -> list[
         return []
     if not lone and are_counted(series := series_of(unclear, labels), labels):
         return [series]
+    if named and (missing := labels - {spelled(split_name(column, labels)[1]) for column in named}):
+        raise InputError(f"{table.path} has no column for the label {listed(sorted(missing))}.")
     doubtful = [column for column in [*unclear, *lone] if column not in named]
     raise InputError(f"{table.path}: can't tell whether these are classes: {listed(doubtful)}. {HOW_TO_NAME}")
 
@@ -283,7 +286,8 @@ def read_series(table: Table, series: Series, labels: set[str]) -> Scores:
     if series.declared and series.scale == "logits":
         return Scores(scores, classes, columns, "logits")
     logits, scale = as_logits(scores)
-    if scale == "logits" and series.scale != "logits":
+    is_signed = not series.declared and (scores < 0).mean() > 0.05  # so logits, though called `p0` and `p1`
+    if scale == "logits" and series.scale != "logits" and not is_signed:
         whole = add_up_to(1, scores) | add_up_to(100, scores)
         if whole.all() and series.scale:
             return Scores(logarithms(scores), classes, columns, "probabilities")

@@ -16,7 +16,7 @@ from plmlab.calibration.class_columns import HOW_TO_NAME, Series, listed, spelle
 from plmlab.data import Table, label_key, read_table
 from plmlab.data.table import key, quoted
 from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError, check_known
 from plmlab.metrics.temperature import checked_logits
 
 # Of several in one file, the earlier is taken. Beside `gold`, as `plmlab predict` writes, `label` is a guess.
@@ -54,17 +54,15 @@ class Logits:
 
 def read_logits(path: Path, columns: Mapping[str, str] | None = None, encoding: str | None = None) -> Logits:
     """`columns` maps roles to the user's names. An empty name switches a role off."""
-    for role in set(columns or ()) - set(ROLES):
-        raise unknown("column role", role, ROLES)
+    columns = columns or {}
+    check_known("column role", columns, ROLES)
     if suffix(path) in (".npz", ".npy"):
         return _read_arrays(path)
-    named = (columns or {}).get("label")
-    return _read_table(
-        read_table(path, expect=[named] if named else LABEL_NAMES, encoding=encoding), columns or {}
-    )
+    expected = [columns["label"]] if columns.get("label") else LABEL_NAMES
+    return _read_table(read_table(path, expect=expected, encoding=encoding), columns)
 
 
-def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: object = NO_SEED) -> Logits:
+def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: np.ndarray) -> Logits:
     try:
         logits, labels = checked_logits(logits, labels)
     except InputError as error:
@@ -93,7 +91,8 @@ def _read_arrays(path: Path) -> Logits:
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError):
         raise InputError(f"{path} is no .npz file of plain numbers, or is damaged. {how}") from None
 
-    logits, labels, ids = arrays["logit"], arrays["label"], arrays.get("rowid", arrays.get("id"))
+    logits, labels = arrays["logit"], arrays["label"]
+    ids = arrays.get("rowid", arrays.get("id", np.empty(0)))
     seeds = arrays.get("seed", np.arange(len(logits)) if logits.ndim == 3 else np.array(NO_SEED))
     if logits.ndim == 3:  # (seeds, rows, classes)
         count, rows, classes = logits.shape
@@ -101,13 +100,11 @@ def _read_arrays(path: Path) -> Logits:
             logits.reshape(count * rows, classes),
             seeds.repeat(rows) if seeds.size == count else seeds,
         )
-        labels, ids = (
-            a if a is None else np.tile(a, count) if a.ndim == 1 else a.ravel() for a in (labels, ids)
-        )
+        labels, ids = (np.tile(a, count) if a.ndim == 1 else a.ravel() for a in (labels, ids))
     if seeds.dtype.kind not in "iu" or seeds.size not in (1, labels.size):
         raise InputError(f"{path}: 'seed' must hold whole numbers, one for each row or for each set of rows.")
     found = from_arrays(str(path), logits, labels, seeds.ravel())
-    if ids is not None and ids.shape == labels.shape:
+    if ids.shape == labels.shape:
         found = replace(found, ids=np.array([label_key(name) for name in ids.tolist()], dtype=object))
     logits, meaning = class_columns.as_logits(found.logits)
     notes = () if meaning == "logits" else (f"{path.name}: 'logits' holds {meaning}.",)

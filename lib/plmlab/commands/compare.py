@@ -15,7 +15,7 @@ from plmlab.calibration.logit_files import Logits, read_logits
 from plmlab.calibration.matching import by_seed, with_classes_of, with_rows_of
 from plmlab.calibration.measures import row_briers, row_losses, top_label
 from plmlab.calibration.stored_runs import read_runs
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError, check_known
 from plmlab.options import project_folder
 from plmlab.reporting.stats import FEWEST_ROWS, FEWEST_SEEDS, Estimate, estimate
 
@@ -50,8 +50,7 @@ def compare_systems(
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
 ) -> None:
-    if metric not in METRICS:
-        raise unknown("metric", metric, METRICS)
+    check_known("metric", [metric], METRICS)
     systems = []
     for name in (str(a), str(b)):
         path = Path(name).expanduser()

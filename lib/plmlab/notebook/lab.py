@@ -19,7 +19,7 @@ from plmlab.notebook.forecast import forecast
 from plmlab.notebook.plan import make_plan, results_folders
 from plmlab.notebook.results import Results
 from plmlab.notebook.session import Session
-from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, mixed_clocks, stamp_of
+from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, stamp_of
 from plmlab.options import COMMITTED_PROFILES, Options
 from plmlab.profiles import PROFILES
 from plmlab.reporting import figures, tables
@@ -29,8 +29,6 @@ from plmlab.settings import Input
 from plmlab.training.run import Run, Score, with_parents
 from plmlab.training.store import planning
 from plmlab.training.store.record import Record, read_record
-
-__all__ = ["Lab", "mixed_clocks"]
 
 Sources = Iterable[Run | Input]
 

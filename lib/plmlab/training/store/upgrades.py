@@ -21,4 +21,16 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
         settings = {name: value for name, value in settings.items() if name != "language"}
     if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:
         settings = settings | {"model": upgraded_settings("SmallModel", settings["model"], version)}
+    if version < 2 and kind == "CalibrationRun":
+        settings = dict(settings)
+        name, smoothing = settings["method"], {"alpha": settings.pop("alpha")}
+        mixing = {"a": settings.pop("mixup_a"), "layer": settings.pop("mixup_layer")}
+        of_method = {
+            "smoothing": smoothing,
+            "mixup": mixing,
+            "mixup_smoothing": mixing | smoothing,
+            "guided": {"a": mixing["a"]},
+        }
+        settings["method"] = {"name": name, "settings": of_method.get(name, {})}
+        settings["guide"] = settings["guide"] and upgraded_settings(kind, settings["guide"], version)
     return settings

@@ -11,7 +11,7 @@ from plmlab.errors import unknown
 class Settings(BaseModel):
     """Frozen, and refuses unknown keys. The docstring under a field is its help."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

@@ -97,7 +97,7 @@ def test_enough_rows_and_mistakes_support_a_temperature():
         (1, 8, 0, "8 with 0"),
         (1, 1000, 4, "1,004 with 4"),
         (1, 24, 5, "29 with 5"),
-        (1, 20, 20, "at chance"),
+        (1, 20, 20, "no better than chance"),
         (1e-3, 90, 10, "logits are tiny"),
     ],
 )

@@ -6,13 +6,14 @@ import torch
 from plmlab.exposure.decoding import Encoded, beams_of_length, greedy
 from plmlab.exposure.prefixes import errors_after, probe
 from plmlab.exposure.scores import METRICS, departure, sentence_rows
-from plmlab.models.seq2seq import forced_logits, generate, make_batch, summed_loss
+from plmlab.models.seq2seq import make_batch, pad_sources, pair_losses
 
 
 def test_greedy_is_transformers_own_while_rows_leave_the_batch(translator, pairs):
     model, limits = translator.model, [9, 3, 12, 1]
     options = {"forced_eos_token_id": None, "suppress_tokens": [model.config.pad_token_id]}
-    stock = generate(model, [pair.source for pair in pairs], 12, **options)
+    written = model.generate(**pad_sources(model, [p.source for p in pairs]), max_new_tokens=12, **options)
+    stock = [tuple(row[1:]) for row in written.tolist()]
     encoded = Encoded.of(model, make_batch(model, pairs))
     assert greedy(encoded, limits) == [output[:limit] for output, limit in zip(stock, limits, strict=True)]
     assert greedy(encoded, [4] * 4, torch.tensor(stock)[:, :8]) == [output[8:] for output in stock]
@@ -67,7 +68,7 @@ def test_departure_needs_a_word_after_it():
 
 def test_padding_counts_in_no_teacher_forced_score(translator, corpus):
     rows, _ = translator.score(corpus)
-    loss, count = summed_loss(translator.model, corpus.pairs)
+    loss, count = pair_losses(translator.model, corpus.pairs).sum(), sum(len(p.target) for p in corpus.pairs)
     assert METRICS["loss"](rows) == pytest.approx(loss.item() / count, rel=1e-5)
     alone, _ = translator.score(corpus._replace(pairs=corpus.pairs[:1], references=corpus.references[:1]))
     assert len(corpus.pairs[0].target) < max(len(pair.target) for pair in corpus.pairs)
@@ -86,7 +87,8 @@ def test_probe_with_gold_prefixes_is_teacher_forcing(translator, pairs):
     (said,) = greedy(Encoded.of(model, make_batch(model, [pair])), [20])
     half_right = pair._replace(target=said[:8] + pair.target[8:20])
     lengths, errors = probe(translator, [half_right], 9)
-    guesses = forced_logits(model, make_batch(model, [half_right]))[0].argmax(-1).tolist()
+    batch = make_batch(model, [half_right])
+    guesses = model(batch.input_ids, labels=batch.labels).logits[0].argmax(-1).tolist()
     wrong = [guesses[length] != half_right.target[length] for length in lengths]
     assert errors[0, 0, :, 0].tolist() == wrong
     assert set(wrong) == {True, False}

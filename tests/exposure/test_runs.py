@@ -20,7 +20,7 @@ TINY = Model(name="tiny-marian", kind="seq2seq")
 SHORT = Recipe(batch_size=4, steps=4, learning_rate=1e-3, precision="float32")
 
 
-def own_files(folder, sources, targets):
+def users_files(folder, sources, targets):
     for name, lines in (("mine.en", sources), ("mine.de", targets)):
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
     return resolve(str(folder / "mine.en"), profile="smoke", task="parallel")
@@ -74,9 +74,9 @@ def test_a_killed_run_resumes_with_the_scores_of_every_checkpoint(tmp_path, monk
     assert whole.info["best_step"] > 0
 
 
-def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
+def test_users_files_need_no_general_text_and_truncation_is_counted(tmp_path):
     sources = [f"{i} " + "long " * 30 * (i < 3) for i in range(20)]
-    data = own_files(tmp_path, sources, ["" if i == 5 else f"{i}." for i in range(20)])
+    data = users_files(tmp_path, sources, ["" if i == 5 else f"{i}." for i in range(20)])
     run = DomainRun(
         domain=data, model=TINY, recipe=SHORT, checkpoints=1, max_length=16, probed_rows=2, keep=True
     )
@@ -89,7 +89,7 @@ def test_own_files_need_no_general_text_and_truncation_is_counted(tmp_path):
 
 def test_sides_of_unequal_length_are_refused_with_both_counts(tmp_path):
     with pytest.raises(InputError, match=r"\b23\b.*\b21\b"):
-        own_files(tmp_path, ["A dog."] * 23, ["Ein Hund."] * 21)
+        users_files(tmp_path, ["A dog."] * 23, ["Ein Hund."] * 21)
 
 
 def test_early_stopping_is_refused():

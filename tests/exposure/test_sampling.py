@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from plmlab.exposure import Sampling, Schedule, ScheduledSampling
 from plmlab.exposure.decoding import Encoded, beams_of_length
 from plmlab.exposure.sampling import choose_tokens, embed_predictions, oracle_sentences
-from plmlab.models.seq2seq import Pair, forced_logits, make_batch, summed_loss
+from plmlab.models.seq2seq import Pair, make_batch, token_losses
 from plmlab.training.method import Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.step import accumulate, make_scaler
@@ -24,6 +24,10 @@ def constant(p, **settings):
 
 def step(index=0, total=1, token_limit=2048):
     return Step(index, total, 0, np.random.default_rng(index), token_limit)
+
+
+def forced_logits(model, batch):
+    return model(batch.input_ids, batch.attention_mask, labels=batch.labels).logits
 
 
 def tossed(model, pairs, sampling):
@@ -52,7 +56,8 @@ def test_p_of_1_gives_exactly_the_teacher_forced_loss(translator, pairs, setting
     torch.manual_seed(1)
     ours = method.loss(groups, step())
     torch.manual_seed(1)
-    assert ours == summed_loss(model, pairs)
+    batch = make_batch(model, pairs)
+    assert ours == (token_losses(forced_logits(model, batch), batch.labels).sum(), batch.label_count)
 
 
 @pytest.mark.parametrize("coin", ["token", "sentence"])

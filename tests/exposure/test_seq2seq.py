@@ -34,21 +34,11 @@ def test_truncated_pairs_are_counted_and_still_end_in_the_end_token(loaded):
     assert seq2seq.to_texts(tokenizer, [pair.source for pair in whole]) == SOURCES
 
 
-def test_summed_loss_is_the_stock_loss_of_each_pair_alone(loaded):
+def test_a_pairs_loss_is_its_stock_loss_alone(loaded):
     model, tokenizer = loaded
     pairs, _ = encoded(tokenizer)
-    total, count = seq2seq.summed_loss(model, pairs)
     alone = [model(torch.tensor([s]), labels=torch.tensor([t])).loss.item() * len(t) for s, t in pairs]
-    assert total.item() == pytest.approx(sum(alone), rel=1e-5)
-    assert count == sum(len(pair.target) for pair in pairs)
-
-
-def test_decoding_does_not_depend_on_the_batch(loaded):
-    model, tokenizer = loaded
-    sources = [pair.source for pair in encoded(tokenizer)[0]]
-    together = seq2seq.generate(model, sources, 6)
-    assert together == [seq2seq.generate(model, [source], 6)[0] for source in sources]
-    assert all(1 <= len(output) <= 6 for output in together)
+    assert seq2seq.pair_losses(model, pairs).tolist() == pytest.approx(alone, rel=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +63,19 @@ def test_text_that_a_model_cannot_spell_is_refused_on_either_side(latin, text, n
     with pytest.raises(
         InputError, match=rf"t5 has no token for .*'{named}'.* 6 of 8 targets \(75.0%\).*byt5"
     ):
-        seq2seq.check_characters(latin, "t5", plain, foreign)
+        seq2seq.check_characters(latin, "t5", sources=plain, targets=foreign)
     with pytest.raises(InputError, match="6 of 8 sources"):
-        seq2seq.check_characters(latin, "t5", foreign, plain)
-    assert seq2seq.check_characters(transformers.ByT5Tokenizer(), "byt5", foreign, foreign) == ""
+        seq2seq.check_characters(latin, "t5", sources=foreign, targets=plain)
+    assert (
+        seq2seq.check_characters(transformers.ByT5Tokenizer(), "byt5", sources=foreign, targets=foreign) == ""
+    )
 
 
 def test_stray_characters_are_counted_and_let_through(latin):
     plain = ["Der Zug fährt um sieben."] * 19
-    remark = seq2seq.check_characters(latin, "t5", plain, [*plain, "Die Änderung."])
+    remark = seq2seq.check_characters(latin, "t5", sources=plain, targets=[*plain, "Die Änderung."])
     assert remark == "t5 has no token for 'Ä', and drops them from 1 of 20 targets (5.0%)."
-    assert "9 of 9 sources" in seq2seq.check_characters(latin, "t5", ["Ein Wort. " * 200 + "~"] * 9, plain)
-    assert seq2seq.check_characters(latin, "t5", [unicodedata.normalize("NFD", "Café")], []) == ""
+    assert "9 of 9 sources" in seq2seq.check_characters(latin, "t5", sources=["Ein Wort. " * 200 + "~"] * 9)
+    assert seq2seq.check_characters(latin, "t5", sources=[unicodedata.normalize("NFD", "Café")]) == ""
     with pytest.raises(InputError, match="1 of 20 targets"):
-        seq2seq.check_characters(latin, "t5", plain, [*plain, "Поезд уходит в семь."])
+        seq2seq.check_characters(latin, "t5", sources=plain, targets=[*plain, "Поезд уходит в семь."])

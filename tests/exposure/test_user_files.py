@@ -64,6 +64,11 @@ def test_auto_takes_all_of_a_file_and_a_number_cuts_it(tmp_path, byt5):
     assert info_of(tmp_path / "b", **fewer)["pairs"] == {"train": 7, "dev": 5, "test": 3, "seen": 5}
 
 
+def test_a_run_made_in_python_trains_on_all_of_a_file(tmp_path, byt5):
+    info = info_of(tmp_path, domain=pairs_file(tmp_path, rows=2600), model=byt5, watched_rows=2, test_rows=2)
+    assert info["pairs"]["train"] == 2080
+
+
 def test_auto_limits_named_sets_alone(tmp_path):
     named, file = Data(name="koran", sample=True), pairs_file(tmp_path)
     alone = with_row_limits(AUTO | {"domain": named}, AUTO_ROWS)

@@ -1,4 +1,5 @@
 import string
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from plmlab.training import devices
 from plmlab.training.execute import execute
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
+from plmlab.training.store.planning import complete
 
 DESIGN = Design(model=T5(name="tiny-t5"), segment_length=64, dropout=0)
 TOKENIZER = DESIGN.model.tokenizer()
@@ -68,6 +70,21 @@ def test_a_reader_learns_from_the_users_questions_and_folder_of_passages(tmp_pat
     assert ask(*generator, retriever, "Zebras?")[1:] == ([], [], NO_MATCH)
     with pytest.raises(InputError, match="question is empty"):
         ask(*generator, retriever, " ")
+
+
+def test_reuse_follows_the_users_passages_and_not_their_name(tmp_path, finish):
+    def search_in(place, text):
+        (folder := tmp_path / place / "notes").mkdir(parents=True, exist_ok=True)
+        (folder / "a.md").write_text(text)
+        return RetrievalRun(data=SQUAD, base=BASE.replace(files=PassageFiles(path=str(folder))))
+
+    def reused(run):
+        return complete([run], Options(out=tmp_path, reuse=True), [])[run]
+
+    first = finish(search_in("here", "Owls hunt mice."))
+    assert reused(search_in("moved", "Owls hunt mice.")).id == first.id
+    changed = reused(search_in("here", "Owls hunt mice.\n\nGrain ripens in August."))
+    assert changed.info["passages"] == first.info["passages"] + 1
 
 
 def test_a_users_long_target_is_learnt_whole_and_can_be_written(tmp_path, finish):
@@ -202,6 +219,20 @@ def test_the_cross_segment_layer_can_learn_which_sentence_follows(tmp_path, fini
     recipe = Recipe(steps=200, batch_size=16, learning_rate=4e-3, evaluate_every=200)
     run = PretrainingRun(data=users_data(tmp_path, f"source,target\n{texts}"), design=design, recipe=recipe)
     assert finish(run).curve[-1]["nsp_accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_what_is_written_does_not_depend_on_the_batch(beams):
+    model, sources = DESIGN.build(), [(50, 2), (70, 80, 90, 2), (100, 2, 110, 120, 130, 2)]
+    torch.manual_seed(0)
+    for name, weight in model.named_parameters():  # as initialised, it only repeats one token
+        if weight.ndim == 2:
+            weight.data.normal_(std=1 if "shared" in name else 0.3)
+    written = partial(
+        write, model, TOKENIZER, max_tokens=6, decoding=Decoding(beams=beams), precision="float32"
+    )
+    assert written(sources) == [written([source])[0] for source in sources]
+    assert len(set(written(sources))) > 1
 
 
 def test_sampling_varies_and_its_narrowest_forms_are_greedy():

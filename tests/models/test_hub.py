@@ -1,4 +1,4 @@
-"""Models from a mirror of our own on loopback."""
+"""Models from a mirror on loopback."""
 
 import hashlib
 import json
@@ -78,7 +78,13 @@ def test_unlisted_files_are_fetched_by_name_and_only_the_preferred_weights(tmp_p
 def test_listed_files_may_have_any_name(tmp_path):
     wanted = {"config.json": b"{}", "odd.model": b"pieces"}
     wanted |= {f"model-{shard}-of-2.safetensors": shard.encode() for shard in "12"}
+    shards = {shard: f"model-{shard}-of-2.safetensors" for shard in "12"}
+    wanted["model.safetensors.index.json"] = json.dumps({"weight_map": shards}).encode()
     assert contents(fetch(tmp_path, wanted | {"tf_model.h5": b"unused"}, lists=True)) == wanted
+    # With a shard short, as after Ctrl-C, the download is not taken for complete.
+    (shard,) = tmp_path.rglob("snapshots/*/model-2-of-2.safetensors")
+    shard.unlink()
+    assert contents(fetch(tmp_path, wanted)) == wanted
 
 
 @pytest.mark.parametrize("refused", ["vocab.txt", "model.safetensors"])

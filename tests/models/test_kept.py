@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from scipy.special import softmax
+from tokenizers import Tokenizer
 from transformers import AutoModel, AutoModelForMultipleChoice, AutoModelForSequenceClassification, pipeline
 
 from plmlab.data import Choice, Labelled
@@ -100,6 +101,12 @@ def test_a_stock_head_that_cannot_equal_ours_refuses_to_load(form, tmp_path):
     with pytest.raises((KeyError, ValueError)):
         pipeline("text-classification", model=str(tmp_path), device="cpu")("A text.")
     assert logits(load_kept(tmp_path)[0], row) == pytest.approx(ours, abs=1e-5)
+
+
+def test_the_files_are_equally_readable_and_the_tokenizer_cuts_nothing(tmp_path):
+    kept("bert", LABELS, tmp_path)
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
+    assert Tokenizer.from_file(str(tmp_path / "tokenizer.json")).truncation is None
 
 
 STORED = Path(__file__).parents[1] / "training" / "stored" / "kept-1"

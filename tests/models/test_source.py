@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -44,6 +46,25 @@ def test_an_incomplete_folder_is_refused_before_training(folder, pattern, cause)
         path.unlink()
     with pytest.raises(InputError, match=cause):
         Model(name=str(folder)).fingerprint()
+
+
+def test_a_folder_among_the_users_snapshots_is_not_known_by_its_name(folder, tmp_path_factory):
+    best = shutil.copytree(folder, tmp_path_factory.mktemp("training") / "snapshots" / "best")
+    model = Model(name=str(best))
+    before = model.fingerprint()
+    Model(name="tiny-bert").load().save_pretrained(best)
+    assert model.fingerprint() != before
+
+
+def test_nobody_is_asked_to_run_a_models_code(folder, monkeypatch):
+    config = {"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "novel.py").write_text("")
+    asked = []
+    monkeypatch.setattr("builtins.input", lambda prompt: asked.append(prompt) or "no")
+    with pytest.raises(InputError, match="that transformers can read"):
+        Model(name=str(folder)).config()
+    assert not asked
 
 
 def test_weights_under_other_names_do_not_pass_for_a_pretrained_model(folder):

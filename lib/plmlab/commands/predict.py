@@ -1,12 +1,10 @@
 """`plmlab predict`: a kept classifier's answers to a file, with calibrated confidence."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +21,8 @@ from plmlab.training.store.record import RECORD
 HOW_TO_KEEP = "Run its notebook with `--set keep=true`."
 NOT_CSV = (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv", ".gz")
 LISTED = 20
+Marked = tuple[pd.DataFrame, list[bool]]
+"""The table of predictions, and whether each one that has a gold answer is right."""
 
 
 def predict_file(
@@ -42,20 +42,27 @@ def predict_file(
         raise InputError(f"There is no file {file}.")
 
     # Imported only now, so that a wrong name is refused at once.
+    from safetensors import SafetensorError
+
+    from plmlab.models.kept import DESCRIPTION, load_kept
     from plmlab.training.scoring import predict_logits
 
-    classifier, temperature = load_classifier(folder)
-    task, gold = ("label", "label") if classifier.form.kind == "label" else ("choice", "answer")
-    examples = read_examples(file, task, columns=columns, answer_format=answer_format, encoding=encoding)
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(f"{folder} holds no kept classifier. Only those answer questions or label texts.")
+    try:
+        classifier, temperature = load_kept(folder.resolve())
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        damaged = InputError(f"The model in {folder} is damaged ({error}). Train it again with --force.")
+        raise error if isinstance(error, InputError) else damaged from None
+    form = classifier.form
+    task, gold = ("label", "label") if form.kind == "label" else ("choice", "answer")
+    rows = read_examples(file, task, columns=columns, answer_format=answer_format, encoding=encoding)
     if task == "label":
-        check_texts(examples, classifier.form.texts, file)
-    items = classifier.encode([replace(example, **{gold: None}) for example in examples])
+        check_texts(rows, form.texts, file)
+    items = classifier.encode([replace(row, **{gold: None}) for row in rows])
     # In bfloat16 a row's confidence would depend on the rows that share its batch.
     logits = predict_logits(classifier, items, precision="float32").astype(np.float64)
     chosen, confidence = logits.argmax(1), softmax(logits / temperature, axis=1).max(1)
-    names = classifier.form.labels
-    frame = label_table(examples, chosen, names) if task == "label" else answer_table(examples, chosen)
-    frame["confidence"] = confidence
 
     if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
         say(f"Run: {folder.parent.name}")
@@ -63,15 +70,11 @@ def predict_file(
         say(f"{cut:,} of {len(items):,} rows were too long for the model, and were cut.")
     if temperature in (1, HIGHEST):
         say("The confidence is not calibrated: the run's dev rows could not support a temperature.")
-    given = [row.label if task == "label" else given_answer(row) for row in examples]
-    if any(given):
-        frame["gold"] = given
-        if task == "label":
-            hits = label_hits(examples, chosen, names)
-        else:
-            hits = [ours == right for ours, right in zip(frame["answer"], given, strict=True) if right]
-        if hits:
-            say(f"Accuracy: {np.mean(hits):.1%} on the {len(hits):,} rows with a gold {gold}.")
+    frame, hits = labelled(rows, chosen, form.labels) if task == "label" else answered(rows, chosen)
+    if hits:
+        say(f"Accuracy: {np.mean(hits):.1%} on the {len(hits):,} rows with a gold {gold}.")
+    frame.insert(frame.columns.get_loc("gold"), "confidence", confidence)
+    frame = frame.dropna(axis="columns", how="all")  # no second text, or no gold
     if output:
         write_text(output, to_csv(frame))
         say(f"Wrote {len(frame):,} rows to {output}.")
@@ -101,20 +104,6 @@ def check_texts(rows: Sequence[Labelled], taken: int | None, file: Path) -> None
             "One text a row was read. This model does not record how many it takes: "
             "if it learnt from pairs, name the second with `--column text_pair=NAME`."
         )
-
-
-def label_hits(rows: Sequence[Labelled], chosen: np.ndarray, names: Sequence[str]) -> list[bool]:
-    """For each row whose gold label the model knows. The other labels are named."""
-    keys = [label_key(name) for name in names]
-    gold = [
-        (row.label, label_key(row.label), index) for row, index in zip(rows, chosen, strict=True) if row.label
-    ]
-    if strange := Counter(label for label, key, _ in gold if key not in keys):
-        say(
-            f"{strange.total():,} of {len(gold):,} gold labels are unknown to the model, and are not scored: "
-            f"{listed(map(repr, strange))}. It knows {listed(map(repr, names))}."
-        )
-    return [key == keys[index] for _, key, index in gold if key in keys]
 
 
 def check_output(output: Path, file: Path) -> None:
@@ -155,39 +144,31 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
 
 
-def load_classifier(folder: Path) -> tuple[Any, float]:
-    from safetensors import SafetensorError
-
-    from plmlab.models.kept import DESCRIPTION, load_kept
-
-    if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} holds no kept classifier. Only those answer questions or label texts.")
-    try:
-        return load_kept(folder.resolve())
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
-        raise InputError(
-            f"The model in {folder} is damaged ({error}). Train it again with --force."
-        ) from error
-
-
-def label_table(rows: Sequence[Labelled], chosen: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
-    columns: dict[str, list[Any]] = {"text": [row.text for row in rows]}
-    if any(row.text_pair for row in rows):
-        columns["text_pair"] = [row.text_pair for row in rows]
-    return pd.DataFrame(columns | {"label": [names[index] for index in chosen]})
-
-
-def answer_table(rows: Sequence[Choice], chosen: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "question": [row.question for row in rows],
-            "option": [ascii_uppercase[i] if i < len(ascii_uppercase) else str(i + 1) for i in chosen],
-            "answer": [row.options[index] for row, index in zip(rows, chosen, strict=True)],
-        }
+def labelled(rows: Sequence[Labelled], chosen: np.ndarray, names: Sequence[str]) -> Marked:
+    """A gold label that the model doesn't know is named, and not marked."""
+    frame = pd.DataFrame(
+        {"text": row.text, "text_pair": row.text_pair, "label": names[index], "gold": row.label}
+        for row, index in zip(rows, chosen, strict=True)
     )
+    given = frame.dropna(subset="gold")
+    ours, gold = given["label"].map(label_key), given["gold"].map(label_key)
+    known = gold.isin([label_key(name) for name in names])
+    if strange := given["gold"][~known].tolist():
+        say(
+            f"{len(strange):,} of {len(gold):,} gold labels are unknown to the model, and are not scored: "
+            f"{listed(map(repr, dict.fromkeys(strange)))}. It knows {listed(map(repr, names))}."
+        )
+    return frame, (ours == gold)[known].tolist()
 
 
-def given_answer(row: Choice) -> str | None:
-    return None if row.answer is None else row.options[row.answer]
+def answered(rows: Sequence[Choice], chosen: np.ndarray) -> Marked:
+    frame = pd.DataFrame(
+        {
+            "question": row.question,
+            "option": ascii_uppercase[index : index + 1] or str(index + 1),
+            "answer": row.options[index],
+            "gold": None if row.answer is None else row.options[row.answer],
+        }
+        for row, index in zip(rows, chosen, strict=True)
+    )
+    return frame, (frame["answer"] == frame["gold"])[frame["gold"].notna()].tolist()

@@ -44,7 +44,7 @@ class DomainRun(Run):
     recipe: Recipe = Recipe()
     """An epoch is one pass over the domain pairs, with newly drawn general ones among them."""
     checkpoints: PositiveInt = 4
-    train_rows: PositiveInt | None = 2000
+    train_rows: PositiveInt | None = None
     watched_rows: PositiveInt | None = 200
     test_rows: PositiveInt | None = None
     probed_rows: NonNegativeInt = 0
@@ -101,8 +101,8 @@ class DomainRun(Run):
         remarks = {}
         for name, start in ((self.domain.label, ""), ("general text", "general_")):
             pairs = [row for split in SPLITS for row in rows.get(start + split, [])]
-            sources, targets = [row.source for row in pairs], [row.target for row in pairs]
-            if remark := check_characters(translator.tokenizer, self.model.label, sources, targets):
+            sides = {"sources": [row.source for row in pairs], "targets": [row.target for row in pairs]}
+            if remark := check_characters(translator.tokenizer, self.model.label, **sides):
                 remarks[name] = remark
         return remarks
 

@@ -26,7 +26,7 @@ def take(rows: Sequence[Parallel], count: int | None, longest: int | None = None
 
 def with_row_limits(settings: dict[str, Any], auto_rows: Mapping[str, int]) -> dict[str, Any]:
     """A `DomainRun`'s settings with each "auto" filled in: `auto_rows` of a named set, and all of a file."""
-    if files := [data for data in (settings["domain"], *settings["general"]) if data.own]:
+    if files := [data for data in (settings["domain"], *settings["general"]) if data.is_local]:
         # None would also translate every training pair at every checkpoint.
         auto: dict[str, int | None] = {"watched_rows": max(len(data.load().dev) for data in files)}
     else:
@@ -38,7 +38,7 @@ def with_row_limits(settings: dict[str, Any], auto_rows: Mapping[str, int]) -> d
         for split in splits:
             rows = settings[LIMITS[split]]
             if rows == "auto":
-                rows = None if data.own else auto_rows.get(split)
+                rows = None if data.is_local else auto_rows.get(split)
             data = data.replace(**{split: rows and drawn * rows})
         return data
 

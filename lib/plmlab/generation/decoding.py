@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt
 
-from plmlab.models.seq2seq import Ids, generate, to_texts
+from plmlab.models.seq2seq import Ids, pad_sources, to_texts
 from plmlab.settings import Settings
 from plmlab.training.recipe import Precision
 from plmlab.training.scoring import map_batches
@@ -49,9 +49,13 @@ def write(
     decoding: Decoding = GREEDY,
     precision: Precision = "auto",
 ) -> list[str]:
+    def generate(batch: list[Ids]) -> list[Ids]:
+        options = {"max_new_tokens": max_tokens, "use_cache": True} | decoding.options()
+        return model.generate(**pad_sources(model, batch), **options).tolist()
+
     outputs = map_batches(
         model,
-        lambda batch: generate(model, batch, max_tokens, **decoding.options()),
+        generate,
         sources,
         lambda source: (len(source) + max_tokens) * decoding.beams,
         precision=precision,

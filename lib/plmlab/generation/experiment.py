@@ -18,15 +18,7 @@ from plmlab.generation.knowledge import PLACES, Haystack, Knowledge
 from plmlab.generation.metrics import answer_scores, normaliser_for, references_of, rouge_scores
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.models.seq2seq import (
-    Ids,
-    Pair,
-    check_characters,
-    forced_logits,
-    make_batch,
-    summed_loss,
-    token_losses,
-)
+from plmlab.models.seq2seq import Ids, Pair, check_characters, pair_losses
 from plmlab.training.loop import train
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Precision, Recipe
@@ -50,17 +42,18 @@ class TeacherForcing(Method[Pair]):
         return group.tokens
 
     def loss(self, groups: Sequence[Pair], step: Step) -> tuple[Tensor, float]:
-        return summed_loss(self.model, groups)
+        return pair_losses(self.model, groups).sum(), sum(len(pair.target) for pair in groups)
 
 
 def loss_rows(model: SegmentedT5, pairs: Sequence[Pair], precision: Precision = "auto") -> np.ndarray:
     """(pairs, 2): each target's negative log-likelihood, and its tokens."""
-
-    def losses(some: list[Pair]) -> list[float]:
-        batch = make_batch(model, some)
-        return token_losses(forced_logits(model, batch), batch.labels).sum(1).tolist()
-
-    sums = map_batches(model, losses, pairs, lambda pair: pair.tokens, precision=precision)
+    sums = map_batches(
+        model,
+        lambda some: pair_losses(model, some).tolist(),
+        pairs,
+        lambda pair: pair.tokens,
+        precision=precision,
+    )
     return np.array([sums, [len(pair.target) for pair in pairs]], dtype=np.float32).T
 
 
@@ -172,7 +165,8 @@ class GenerationRun(Run):
     def _check_characters(self, tokenizer: Any) -> str:
         """On the whole set: a few rows would be refused by chance."""
         rows, model = all_rows(self.data.replace(train=None, dev=None, test=None)), self.design.model.label
-        remark = check_characters(tokenizer, model, [r.source for r in rows], [r.target for r in rows])
+        sources, targets = [row.source for row in rows], [row.target for row in rows]
+        remark = check_characters(tokenizer, model, sources=sources, targets=targets)
         if self.reads:
             check_letters(tokenizer, model, self.reads.base.load())
         return remark

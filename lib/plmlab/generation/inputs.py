@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from plmlab.errors import InputError
 from plmlab.metrics.text import words
 from plmlab.models.seq2seq import Ids, check_characters
 
@@ -13,10 +12,7 @@ CHECKED_TEXTS = 500
 def check_letters(tokenizer: Any, model: str, texts: Sequence[str]) -> None:
     """Refuse texts in a language that the model can't spell. Markup and the odd foreign name may pass."""
     sample = texts[:: 1 + len(texts) // CHECKED_TEXTS]
-    try:
-        check_characters(tokenizer, model, [word for text in sample for word in words(text)], [])
-    except InputError as error:
-        raise InputError(str(error).replace(" sources (", " words (")) from None
+    check_characters(tokenizer, model, words=[word for text in sample for word in words(text)])
 
 
 def ids_of(tokenizer: Any, texts: Sequence[str]) -> list[Ids]:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from plmlab.data import Data, Parallel, read_passages
+from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError
 from plmlab.generation.inputs import ids_of
 from plmlab.generation.metrics import holds, normaliser_for, references_of
@@ -20,7 +21,6 @@ from plmlab.settings import Input, Settings
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.store.record import read_record
 
-SPLITS = ("train", "dev", "test")
 RECALL_AT = (1, 3, 5, 10, 20)
 PLACES = {"early": 0.0, "midway": 0.5, "late": 1.0}
 Passages = list[list[str]]

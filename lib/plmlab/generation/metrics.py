@@ -43,7 +43,7 @@ def as_written(text: str) -> str:
 
 def normaliser_for(data: Data) -> Normaliser:
     """SQuAD's rules keep the scores of our data sets comparable with published ones."""
-    return as_written if data.own else as_squad
+    return as_written if data.is_local else as_squad
 
 
 def holds(passage: str, answers: Sequence[str]) -> bool:

@@ -1,10 +1,9 @@
 """Looking at the encoder: where its cross-segment layer attends, and what a long input costs."""
 
 import os
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
+from timeit import timeit
 from typing import ClassVar
 
 import numpy as np
@@ -86,21 +85,13 @@ class CostRun(Run):
 
     def execute(self, work: Work) -> Result:
         device = devices.device() if devices.device().type == "cuda" else torch.device("cpu")
-        models = {
-            r: self.design.replace(reading=r).build().to(device).eval() for r in ("cross_segment", "full")
-        }
-        rows = []
+        readings, rows = ("cross_segment", "full"), []
+        models = [self.design.replace(reading=reading).build().to(device).eval() for reading in readings]
         for done, tokens in enumerate(self.lengths):
-            calls = {reading: partial(encode_random, model, tokens) for reading, model in models.items()}
-            peaks = {reading: peak_tensor_bytes(call) for reading, call in calls.items()}  # also the warm-up
-            times: dict[str, list[float]] = {reading: [] for reading in calls}
-            for reading in [*calls] * self.repeats:
-                started = time.perf_counter()
-                calls[reading]()
-                times[reading].append(time.perf_counter() - started)
-            rows += [
-                {"reading": r, "tokens": tokens, "seconds": statistics.median(times[r]), "bytes": peaks[r]}
-                for r in calls
-            ]
+            calls = [partial(encode_random, model, tokens) for model in models]
+            peaks = [peak_tensor_bytes(call) for call in calls]  # also the warm-up
+            in_turns = [[timeit(call, number=1) for call in calls] for _ in range(self.repeats)]
+            for reading, seconds, peak in zip(readings, np.median(in_turns, 0).tolist(), peaks, strict=True):
+                rows.append({"reading": reading, "tokens": tokens, "seconds": seconds, "bytes": peak})
             work.progress(done + 1, len(self.lengths))
         return Result(info={"rows": rows, "device": device.type})

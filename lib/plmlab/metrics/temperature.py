@@ -137,10 +137,8 @@ def supported_temperature(logits: Any, labels: Any, *, smoothing: float = 0.0) -
             f"that takes at least {FEWEST_ROWS} rows with {FEWEST_MISTAKES} mistakes among them, "
             f"and there are {len(gold):,} with {mistakes:,}"
         )
-    elif fitted == LOWEST:
-        cause = f"it would be below {LOWEST:g}, since the logits are tiny"
-    elif fitted == HIGHEST:
-        cause = f"it would be above {HIGHEST:g}: the predictions are at chance, or the logits are huge"
+    elif fitted in AT_BOUND:
+        cause = f"it would lie beyond {fitted:g}, since {AT_BOUND[fitted]}"
     else:
         return Temperature(fitted)
     return Temperature(1.0, f"No temperature was fitted: {cause}.")

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from transformers import MODEL_FOR_MULTIPLE_CHOICE_MAPPING, MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
 
 from plmlab.models.classifier import Classifier
-from plmlab.models.inputs import pad, tokenize
 
 Weights = dict[str, Tensor]
 
@@ -79,13 +78,14 @@ def exact_head(classifier: Classifier, stock: Any, chooses: bool) -> Weights:
 
     stock.load_state_dict(head, strict=False, assign=True)
     setattr(stock, stock.base_model_prefix, classifier.encoder)
-    sequences = tokenize(classifier.tokenizer, ["A text to try it on.", "And another."], max_length=16)
-    batch = pad(sequences, classifier.tokenizer.pad_token_id, classifier.device)
+    # Uncut: a tokenizer saves its last limit with itself, and other libraries obey that.
+    ids = classifier.tokenizer("A text to try it on.", return_tensors="pt").input_ids.to(classifier.device)
     try:
-        theirs = stock(**{name: rows[:, None] if chooses else rows for name, rows in batch.items()}).logits
+        theirs = stock(input_ids=ids[:, None] if chooses else ids).logits
     except Exception:  # it wants other inputs, as Longformer's does; that must not cost a finished training
         return {}
-    return head if torch.allclose(theirs, classifier.head(classifier.stock_pooled(batch)), atol=1e-3) else {}
+    ours = classifier.head(classifier.stock_pooled({"input_ids": ids}))
+    return head if torch.allclose(theirs, ours, atol=1e-3) else {}
 
 
 def through_rectifier(weight: Tensor, bias: Tensor) -> list[tuple[Tensor, Tensor]]:

@@ -56,65 +56,44 @@ class Format(Settings):
         return {"each_option": 1, "all_option": self.options, "label": len(self.labels)}[self.kind]
 
 
-def tokenize(
-    tokenizer: Any,
-    texts: Sequence[str],
-    pairs: Sequence[str | None] | None = None,
-    *,
-    max_length: int,
-    cut: Literal["left", "right"] = "right",
-) -> list[Tokens]:
-    return _tokenize(tokenizer, texts, pairs, min(max_length, tokenizer.model_max_length), cut)
-
-
-def _tokenize(
-    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str | None] | None, max_length: int, cut: str
-) -> list[Tokens]:
-    if not texts:
-        return []
-    inputs = [
-        (text, pair) if pair else text for text, pair in zip(texts, pairs or [None] * len(texts), strict=True)
-    ]
-    tokenizer.truncation_side = cut
-    encoded = tokenizer(
-        inputs,
-        truncation=True,
-        max_length=max_length,
-        return_attention_mask=False,
-        split_special_tokens=True,  # "</s>" in a user's text is text
-    )
-    types = encoded.get("token_type_ids") or [()] * len(texts)
-    return [
-        Tokens(tuple(ids), tuple(kinds) if any(kinds) else None)
-        for ids, kinds in zip(encoded["input_ids"], types, strict=True)
-    ]
-
-
-def _tokenize_telling_cuts(
-    tokenizer: Any, texts: Sequence[str], pairs: Sequence[str | None], limit: int, cut: str
+def tokenize_telling_cuts(
+    tokenizer: Any, inputs: Sequence[Any], max_length: int, *, cut: str = "right", argument: str = "text"
 ) -> list[tuple[Tokens, bool]]:
-    """Each sequence, and whether it was cut. With room for one token more, only a long one overflows."""
-    return [
-        (_tokenize(tokenizer, [text], [pair], limit, cut)[0], True)
-        if len(tokens.ids) > limit
-        else (tokens, False)
-        for text, pair, tokens in zip(
-            texts, pairs, _tokenize(tokenizer, texts, pairs, limit + 1, cut), strict=True
+    """The tokens of each text or pair of texts, and whether they lost any at the `cut` end."""
+
+    def tokens_of(some: Sequence[Any], length: int) -> list[Tokens]:
+        # With split_special_tokens, "</s>" in a user's text is text.
+        encoded = tokenizer(
+            **{argument: list(some)}, truncation=True, max_length=length, split_special_tokens=True
         )
+        types = encoded.get("token_type_ids") or [()] * len(some)
+        rows = zip(encoded["input_ids"], types, strict=True)
+        return [Tokens(tuple(ids), tuple(kinds) if any(kinds) else None) for ids, kinds in rows]
+
+    if not inputs:
+        return []
+    tokenizer.truncation_side, limit = cut, min(max_length, tokenizer.model_max_length)
+    # With room for one token more, only a long one overflows.
+    return [
+        (tokens_of([given], limit)[0], True) if len(tokens.ids) > limit else (tokens, False)
+        for given, tokens in zip(inputs, tokens_of(inputs, limit + 1), strict=True)
     ]
+
+
+def tokenize(tokenizer: Any, texts: Sequence[str], *, max_length: int) -> list[Tokens]:
+    return [tokens for tokens, _ in tokenize_telling_cuts(tokenizer, texts, max_length)]
 
 
 def encode(tokenizer: Any, examples: Sequence[Any], form: Format) -> list[Item]:
     """Items for `Choice` examples, or for `Labelled` ones where the format's kind is `label`."""
-    limit = min(form.max_length, tokenizer.model_max_length)
-    return (_labelled if form.kind == "label" else _choices)(tokenizer, examples, form, limit)
+    return (_labelled if form.kind == "label" else _choices)(tokenizer, examples, form)
 
 
 def texts_of(examples: Sequence[Labelled]) -> int:
     return 2 if any(row.text_pair for row in examples) else 1
 
 
-def _labelled(tokenizer: Any, examples: Sequence[Labelled], form: Format, limit: int) -> list[Item]:
+def _labelled(tokenizer: Any, examples: Sequence[Labelled], form: Format) -> list[Item]:
     if examples and form.texts not in (None, texts_of(examples)):
         raise InputError(f"This model takes {TEXTS[form.texts]} a row, not {TEXTS[texts_of(examples)]}.")
     index = {None: UNLABELLED} | {name: position for position, name in enumerate(form.labels)}
@@ -123,8 +102,8 @@ def _labelled(tokenizer: Any, examples: Sequence[Labelled], form: Format, limit:
         if label_key(label) not in by_key:
             raise unknown("label", str(label), form.labels)
         index[label] = by_key[label_key(label)]
-    texts, pairs = [row.text for row in examples], [row.text_pair for row in examples]
-    sequences = _tokenize_telling_cuts(tokenizer, texts, pairs, limit, "right")
+    inputs = [(row.text, row.text_pair) if row.text_pair else row.text for row in examples]
+    sequences = tokenize_telling_cuts(tokenizer, inputs, form.max_length)
     return [
         Item((tokens,), form.outputs, index[row.label], cut)
         for (tokens, cut), row in zip(sequences, examples, strict=True)
@@ -142,15 +121,15 @@ def choice_texts(row: Choice, form: Format) -> list[str]:
     return [" ".join([row.question, *listed])]
 
 
-def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format, limit: int) -> list[Item]:
+def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format) -> list[Item]:
     texts = [choice_texts(row, form) for row in examples]
     flat = [text for row in texts for text in row]
-    tokenized = iter(_tokenize_telling_cuts(tokenizer, flat, [None] * len(flat), limit, "left"))
+    tokenized = iter(tokenize_telling_cuts(tokenizer, flat, form.max_length, cut="left"))
     items = []
     for row, strings in zip(examples, texts, strict=True):
         sequences, cuts = zip(*(next(tokenized) for _ in strings), strict=True)
         if any(cuts) and form.truncation == "shared":
-            shortened = zip(_shortened(tokenizer, row, form, limit), sequences, cuts, strict=True)
+            shortened = zip(_shortened(tokenizer, row, form), sequences, cuts, strict=True)
             sequences = tuple(short if cut else whole for short, whole, cut in shortened)
         items.append(
             Item(sequences, len(row.options), UNLABELLED if row.answer is None else row.answer, any(cuts))
@@ -158,7 +137,7 @@ def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format, limit: in
     return items
 
 
-def _shortened(tokenizer: Any, row: Choice, form: Format, limit: int) -> list[Tokens]:
+def _shortened(tokenizer: Any, row: Choice, form: Format) -> list[Tokens]:
     """The sequences of `choice_texts`, put together from the tokens of their parts."""
 
     def ids_of(texts: Sequence[str]) -> list[list[int]]:
@@ -172,7 +151,7 @@ def _shortened(tokenizer: Any, row: Choice, form: Format, limit: int) -> list[To
         marks, groups = [[]], [[option] for option in options]
     else:
         marks, groups = ids_of([f" {mark}" for mark in MARKS[: len(options)]]), [options]
-    sequences = []
+    limit, sequences = min(form.max_length, tokenizer.model_max_length), []
     for shown in groups:
         asked, kept = shorten(question, shown, options, limit - len(special) - sum(map(len, marks)))
         listed = [token for mark, option in zip(marks, kept, strict=True) for token in mark + option]

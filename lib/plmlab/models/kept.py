@@ -1,6 +1,7 @@
 """A trained classifier on disk: a transformers folder, plus its head, input format and temperature."""
 
 import json
+import shutil
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
@@ -20,6 +21,8 @@ def save_kept(classifier: Classifier, temperature: float, folder: str | Path) ->
     folder = Path(folder)
     export(classifier, folder)
     save_file(classifier.head.state_dict(), folder / HEAD)
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", weights)  # safetensors writes for its owner alone
     description = {
         "format": FORMAT,
         "input": classifier.form.model_dump(mode="json"),

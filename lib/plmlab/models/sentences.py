@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from safetensors.torch import load_file
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers.modeling_utils import load_state_dict
 
 from plmlab.errors import InputError
-from plmlab.models.hub import modules_of, read_json
+from plmlab.models.hub import WEIGHTS, modules_of, read_json
 from plmlab.models.inputs import Tokens, pad, tokenize
 from plmlab.models.source import Model
 
@@ -66,10 +67,13 @@ class SentenceEncoder(nn.Module):
         if folder := model.sentence_folder():
             try:
                 self._follow(folder)
-            except (KeyError, OSError, RuntimeError) as error:
+            except NotImplementedError as what:
                 raise InputError(
-                    f"The modules of sentence encoder {model.name!r} are damaged: {error}"
-                ) from error
+                    f"Sentence encoder {model.name!r} declares {what}, which plmlab can't follow. "
+                    "Choose another, such as sentence-transformers/all-MiniLM-L6-v2."
+                ) from None
+            except (KeyError, OSError, RuntimeError, SafetensorError) as error:
+                raise InputError(f"Sentence encoder {model.name!r} is damaged: {error}") from error
 
     @classmethod
     def pretrained(cls, model: Model, max_length: int = 256) -> "SentenceEncoder":
@@ -105,22 +109,18 @@ class SentenceEncoder(nn.Module):
     def _follow(self, folder: Path) -> None:
         modules = modules_of(folder)
         kinds = [kind for kind, _ in modules]
-        if (
-            modules[0] != ("Transformer", "")
-            or kinds[1:2] != ["Pooling"]
-            or {*kinds[2:]} - {"Dense", "Normalize"}
-        ):
-            raise unsupported(folder, f"the modules {', '.join(kinds)}")
+        if modules[0][1] or kinds[:2] != ["Transformer", "Pooling"] or {*kinds[2:]} - {"Dense", "Normalize"}:
+            raise NotImplementedError(f"the modules {', '.join(kinds)}")
         self.settings = read_json(folder / "config_sentence_transformers.json")
         similarity = self.settings.get("similarity_fn_name") or "cosine"
         # Among unit vectors, the Euclidean distance ranks as the cosine does.
         if similarity not in ("cosine", "dot") and (similarity, kinds[-1]) != ("euclidean", "Normalize"):
-            raise unsupported(folder, f"the similarity {similarity}")
+            raise NotImplementedError(f"the similarity {similarity}")
 
         inputs = read_json(folder / "sentence_bert_config.json")
         for name in ("processing_kwargs", "query_length", "document_length", "query_expansion"):
             if inputs.get(name):
-                raise unsupported(folder, name)
+                raise NotImplementedError(name)
         self.max_length = inputs.get("max_seq_length") or self.encoder.config.max_position_embeddings
         self.lower_case = inputs.get("do_lower_case", False)
 
@@ -130,7 +130,7 @@ class SentenceEncoder(nn.Module):
         modes = pooling.get("pooling_mode") or flagged or "mean"
         self.modes = [modes] if isinstance(modes, str) else modes
         if {*self.modes} - POOLING_FLAGS.keys():
-            raise unsupported(folder, f"the pooling {modes}")
+            raise NotImplementedError(f"the pooling {modes}")
         self.pools_prompt = pooling.get("include_prompt", True)
         for kind, path in modules[2:]:
             self.projection.append(load_dense(folder / path) if kind == "Dense" else Normalize())
@@ -141,22 +141,12 @@ def load_dense(folder: Path) -> nn.Module:
     activation = config.get("activation_function", "torch.nn.Tanh")
     kind = ACTIVATIONS.get(activation.rpartition(".")[2]) if activation.startswith("torch.") else None
     if kind is None:
-        raise unsupported(folder, f"the activation {activation}")
+        raise NotImplementedError(f"the activation {activation}")
     if config.get("use_residual"):
-        raise unsupported(folder, "a residual connection")
-    if (folder / "model.safetensors").is_file():
-        weights = load_file(folder / "model.safetensors")
-    else:
-        weights = torch.load(folder / "pytorch_model.bin", map_location="cpu", weights_only=True)
+        raise NotImplementedError("a residual connection")
+    weights = load_state_dict(str(max((folder / file for file in WEIGHTS), key=Path.is_file)))
     linear = nn.utils.skip_init(
         nn.Linear, config["in_features"], config["out_features"], config.get("bias", True)
     )
     linear.load_state_dict({name.removeprefix("linear."): value for name, value in weights.items()})
     return nn.Sequential(linear, kind())
-
-
-def unsupported(folder: Path, what: str) -> InputError:
-    return InputError(
-        f"The sentence encoder in {folder} declares {what}, which plmlab can't follow. "
-        "Choose another, such as sentence-transformers/all-MiniLM-L6-v2."
-    )

@@ -1,6 +1,7 @@
 """The setting that names a pre-trained model, and loading what it names."""
 
 import hashlib
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -45,7 +46,7 @@ class Model(Input):
         if self.name in tiny.NAMES:
             return self.name
         folder = self._folder()
-        if folder.parent.name == "snapshots":
+        if folder.parent.name == "snapshots" and re.fullmatch("[0-9a-f]{40}", folder.name):
             return folder.name  # the Hub commit
         parts = {folder, *(folder / path for _, path in hub.modules_of(folder))}
         files = sorted(path for part in parts for path in part.glob("*") if path.is_file())
@@ -54,17 +55,7 @@ class Model(Input):
         )
 
     def config(self, **changes: Any) -> transformers.PretrainedConfig:
-        try:
-            stand_in = self.name in tiny.NAMES
-            config = (
-                tiny.config(self.name)
-                if stand_in
-                else transformers.AutoConfig.from_pretrained(self._folder())
-            )
-        except InputError:
-            raise
-        except (OSError, ValueError) as error:
-            raise InputError(f"Model {self.name!r} has no config.json that transformers can read.") from error
+        config = tiny.config(self.name) if self.name in tiny.NAMES else self._read_config()
         if self.kind == "seq2seq":
             fits = config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
             wanted = "an encoder-decoder, such as google-t5/t5-small"
@@ -80,7 +71,7 @@ class Model(Input):
     def tokenizer(self) -> transformers.PreTrainedTokenizerBase:
         if self.name in tiny.NAMES:
             return tiny.tokenizer(self.name)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder())
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder(), trust_remote_code=False)
         # Without its files, transformers builds a tokenizer that knows the special tokens alone.
         if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
             raise InputError(f"Model {self.name!r} has no tokenizer files.")
@@ -97,9 +88,8 @@ class Model(Input):
         auto_class = auto_class or default
         config = self.config(**config_changes)
         if self.name in tiny.NAMES:
-            with torch.random.fork_rng(
-                devices=[]
-            ):  # like a real checkpoint, the same whatever the run's seed
+            # Like a real checkpoint, it is the same whatever the run's seed.
+            with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 return auto_class.from_config(config).eval()
         # On a GPU, transformers would otherwise download kernels from the Hub, and fail offline.
@@ -123,13 +113,22 @@ class Model(Input):
         """The folder, with its modules' files, of a model that declares how it makes sentence vectors."""
         if self.name in tiny.NAMES:
             return None
-        folder = hub.complete_modules(self.name, self._folder())
+        folder = self._folder() if self.is_local else hub.complete_modules(self.name, self._folder())
         return folder if hub.modules_of(folder) else None
+
+    def _read_config(self) -> transformers.PretrainedConfig:
+        folder = self._folder()
+        try:  # left unsaid, transformers would offer to run the model's code
+            return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Model {self.name!r} has no config.json that transformers can read.") from error
 
     def _folder(self) -> Path:
         folder = hub.fetch(self.name, self.revision)
         if not hub.has_weights(folder):
-            raise InputError(f"Model {self.name!r} has no weights: expected model.safetensors.")
+            raise InputError(
+                f"Model {self.name!r} has no weights: expected model.safetensors, or all its shards."
+            )
         return folder
 
 

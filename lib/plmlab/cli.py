@@ -52,8 +52,8 @@ def run(
     ] = None,
     data: Data = None,
     out: Out = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only list parameters, runs and downloads.")] = False,
-    force: Annotated[bool, Option("--force", help="Make finished runs again.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, downloads and time.")] = False,
+    force: Annotated[bool, Option("--force", help="Make runs again. If stopped, it resumes.")] = False,
     reuse: Annotated[bool, Option("--reuse", help="Accept runs made by other code or data.")] = False,
     place: Annotated[
         str | None, Option(metavar="NAME", help="Use results/NAME. Default: the profile and its changes.")
@@ -69,18 +69,12 @@ def run(
     ] = None,
 ) -> None:
     """Run the notebooks, and write their tables and figures."""
+    from plmlab.commands.run import run_notebooks
     from plmlab.options import Options, project_folder
-    from plmlab.runner.batch import run_notebooks
-    from plmlab.training.store.forcing import force_marker, forced_since
 
-    if force and reuse:
-        raise InputError("--force makes runs again and --reuse keeps them: choose one.")
-    folder = (out or project_folder()).expanduser().resolve()
-    marker = force_marker(folder, profile, only, assignments)
     options = Options(
-        out=folder,
+        out=(out or project_folder()).expanduser().resolve(),
         dry_run=dry_run,
-        force_before=forced_since(marker, dry_run=dry_run) if force else None,
         reuse=reuse,
         jobs=jobs,
         devices=devices,
@@ -88,16 +82,16 @@ def run(
         place=place,
     )
     changes, data = _pairs("--set", assignments), _data_folder(data)
-    status = run_notebooks(profile, only or [], changes, data, options, out_given=bool(out), replace=replace)
-    if force and not dry_run and status == 0:
-        marker.unlink(missing_ok=True)
+    status = run_notebooks(
+        profile, only or [], changes, data, options, out_given=bool(out), replace=replace, force=force
+    )
     raise typer.Exit(status)
 
 
 @app.command()
 def notebooks(folder: Annotated[Path, Argument(metavar="DIR")], profile: Profile = "quick") -> None:
     """Copy the notebooks to DIR/notebooks for editing."""
-    from plmlab.runner.copying import copy_notebooks
+    from plmlab.commands.notebooks import copy_notebooks
 
     copy_notebooks(folder, profile)
 

@@ -18,3 +18,9 @@ def emit(kind: Literal["plan", "start", "progress", "finish", "note"], **fields:
     if path := Options.current().events:
         with path.open("ab", buffering=0) as events:  # one write, so that processes don't interleave
             events.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"

@@ -86,7 +86,8 @@ def test_kernel_gets_values_options_and_our_python(project, tmp_path, monkeypatc
     assert options.slurm == {"partition": "gpu", "timeout_min": 60}
     assert options.force_before <= time.time()
     assert options.events.is_relative_to(options.out)
-    assert os.listdir(options.out) == ["results"]
+    assert sorted(os.listdir(options.out)) == ["results", "runs"]
+    assert not os.listdir(options.out / "runs")  # the next --force starts afresh
     assert "o/results/smoke" in result.stdout
 
 

@@ -30,6 +30,15 @@ def test_the_time_follows_from_rows_tokens_epochs_and_weights():
     assert "12 runs will take roughly 1.6 h" in forecast.forecast([Training(seed=seed) for seed in range(12)])
 
 
+def test_an_input_counts_with_its_passages():
+    class Reading(Training):
+        padded_tokens: int = 150
+
+    overhead = 20 * forecast.SECONDS_A_STEP
+    plain, padded = (forecast.seconds_for(run) - overhead for run in (Training(), Reading()))
+    assert padded == pytest.approx(10 * plain)
+
+
 def test_a_model_that_is_not_here_is_left_out_and_not_fetched():
     absent = Training(model=Model(name="no/such-model"))
     assert forecast.forecast([Training(), absent]).endswith("8 min on this machine. That leaves out 1 more.")

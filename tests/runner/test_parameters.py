@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plmlab.commands.notebooks import copy_notebooks
 from plmlab.errors import InputError
-from plmlab.runner.copying import copy_notebooks
 from plmlab.runner.notebooks import notebook_folder, resolve, select
 from plmlab.runner.parameters import read_parameters, write_parameters
 from plmlab.runner.values import Bare, convert

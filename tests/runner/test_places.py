@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 from typing import ClassVar
 from unittest import mock
@@ -11,6 +12,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from plmlab.commands.run import run_notebooks
 from plmlab.errors import InputError
 from plmlab.options import Options
 from plmlab.runner import batch, places
@@ -41,20 +43,18 @@ def notebook(project, monkeypatch):
     project.notebook("01_a", *CELLS, parameters=PARAMETERS)
     project.profile("cpu", "01_a: {k: 5}")
 
-    def execute(execution, watch):
+    async def execute(document, environment, scratch, watch):
         names = {"Toy": Toy}
-        with mock.patch.dict(os.environ, execution._environment):
-            for cell in execution.document.cells:
+        with mock.patch.dict(os.environ, environment):
+            for cell in document.cells:
                 exec(cell.source, names)
 
-    monkeypatch.setattr(batch.Execution, "run", execute)
+    monkeypatch.setattr(batch, "execute", execute)
 
 
 def run(profile="quick", *, out=None, place=None, replace=False, reuse=False, **changes):
     options = Options(out=Path(out or ".").resolve(), place=place, reuse=reuse)
-    return batch.run_notebooks(
-        profile, [], [*changes.items()], None, options, out_given=bool(out), replace=replace
-    )
+    return run_notebooks(profile, [], [*changes.items()], None, options, out_given=bool(out), replace=replace)
 
 
 def stored(out="."):
@@ -109,14 +109,6 @@ def test_an_edited_profile_replaces_only_on_purpose(project):
     assert stored()["cpu"] == 6
 
 
-def test_a_file_that_the_profile_names_stays_out_of_our_repository(project, monkeypatch):
-    monkeypatch.setattr(batch, "CHECKOUT", project.folder)
-    Path("qa.csv").touch()
-    project.profile("cpu", "01_a: {file: qa.csv}")
-    run("cpu", replace=True)
-    assert stored() == {"cpu-files": 1}
-
-
 def test_namesakes_are_told_apart_without_storing_their_paths():
     for folder in ("secret", "other", "secret"):
         run(file=f"/{folder}/my qa.csv")
@@ -156,7 +148,7 @@ def test_commands_at_the_same_time_do_not_share_a_place():
 def test_a_failure_changes_no_stored_file(monkeypatch):
     run("cpu")
     committed = files("cpu")
-    monkeypatch.setattr(batch.Execution, "run", lambda execution, watch: Failure(2, "No."))
+    monkeypatch.setattr(batch, "execute", mock.AsyncMock(return_value=Failure(2, "No.")))
     assert run("cpu") == 1
     assert {path: data for path, data in files("cpu").items() if ".failed" not in path.name} == committed
 
@@ -198,23 +190,24 @@ def test_a_readers_parameters_and_runs_replace_nothing(kernel, project):
     more = [LAB, "runs = [Toy(seed=k), Toy(seed=9)]", *CELLS[2:]]
     project.notebook("01_a", *more, parameters=PARAMETERS)  # saved, so it passes for untouched
     kernel(*more)
-    assert stored() == {"quick": 1, "quick-k=2-jupyter": 2, "quick-jupyter": 1}
+    assert stored() == {"quick": 1, "quick-jupyter": 2, "quick-jupyter-2": 1}
     assert files("quick") == before
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        [*CELLS[:3], "k = 2", TABLE, "k = 1", "lab.finish()"],
-        [LAB, "runs = [Toy(seed=8), Toy(seed=9)]", TRAIN, TABLE, RUNS, TRAIN, "lab.finish()"],
-    ],
-)
-def test_a_table_left_from_other_settings_replaces_nothing(kernel, cells):
-    kernel(LAB, RUNS + "  # edited", *CELLS[2:])
-    before = files("quick-jupyter")
-    kernel(*cells)
-    assert set(stored()) == {"quick-jupyter", "quick-jupyter-2"}
-    assert files("quick-jupyter") == before
+def test_a_saved_edit_is_still_an_edit(kernel, project):
+    for command in ("init", "add notebooks", "-c user.name=a -c user.email=a@b commit -m Add"):
+        subprocess.run(["git", *command.split()], check=True, capture_output=True)
+    project.notebook("01_a", *CELLS, parameters=PARAMETERS.replace("k: int = 1", "k: int = 2"))
+    kernel(k=2)
+    kernel(k=2, profile="cpu")
+    assert stored() == {"quick-jupyter": 2, "cpu-jupyter": 2}
+
+
+def test_outside_git_the_profile_shows_each_value_that_it_replaces(kernel, project, monkeypatch):
+    project.notebook("01_a", *CELLS, parameters=PARAMETERS.replace("k: int = 1", "k: int = 2"))
+    monkeypatch.setattr("plmlab.notebook.Lab.show", shown := mock.Mock())
+    kernel(LAB, k=2, profile="cpu")
+    assert shown.call_args.args[0].values.tolist() == [["k", "2", "5"]]
 
 
 def test_choosing_cpu_in_the_cell_shows_the_committed_results_and_leaves_them(kernel):
@@ -224,7 +217,7 @@ def test_choosing_cpu_in_the_cell_shows_the_committed_results_and_leaves_them(ke
     names = kernel(profile="cpu", reuse=True)
     assert (names["k"], Path("runs").exists()) == (5, False)
     assert kernel(profile="cpu", k=2)["k"] == 2
-    assert stored() == {"cpu": 5, "cpu-jupyter": 5, "cpu-k=2-jupyter": 2}
+    assert stored() == {"cpu": 5, "cpu-jupyter": 5, "cpu-jupyter-2": 2}
     assert files("cpu") == committed
 
 

@@ -1,60 +1,56 @@
 import json
+import sys
 
 import pytest
 
-from plmlab.runner.progress import Display, Tracker
-
-
-@pytest.fixture
-def events(tmp_path):
-    path = tmp_path / "events"
-    states = {"old": "cached", "a": "to run", "b": "to run"}
-    runs = [{"name": name, "state": state, "settings": ""} for name, state in states.items()]
-    path.write_text(line("plan", runs=runs, downloads=[]))
-    return path
+from plmlab.runner import progress
+from plmlab.runner.progress import Progress
 
 
 def line(kind, **fields):
     return json.dumps({"kind": kind, **fields}) + "\n"
 
 
-def append(path, text):
-    with path.open("a") as file:
-        file.write(text)
+@pytest.fixture
+def shown(tmp_path, monkeypatch, capsys):
+    """Append events at a time, and get what that puts on standard error."""
+    path, started = tmp_path / "events", []
+    states = {"old": "cached", "a": "to run", "b": "to run"}
+    path.write_text(line("plan", runs=[{"name": n, "state": s} for n, s in states.items()], downloads=[]))
+    monkeypatch.setattr(progress, "PLAIN_LINE_SECONDS", 0)
+
+    def show(text, now=0):
+        monkeypatch.setattr(progress, "monotonic", lambda: now)
+        started[:] = started or [Progress("01_a", 9, events, set())]
+        with path.open("a") as file:
+            file.write(text)
+        started[0].update(cell=4)
+        stdout, stderr = capsys.readouterr()
+        assert stdout == ""
+        return stderr
+
+    with path.open("rb") as events:
+        yield show
+    started[0].bar.close()
 
 
-def test_time_left_ignores_cached_runs_and_resumed_steps(events):
-    tracker = Tracker(events)
-    append(events, line("start", run="a") + line("progress", run="a", step=50, steps=100))
-    tracker.read(now=0)
-    assert tracker.seconds_left(now=0) is None
-
-    append(events, line("progress", run="a", step=75, steps=100))
-    tracker.read(now=60)
+def test_time_left_ignores_cached_runs_and_resumed_steps(shown):
+    assert (
+        shown(line("progress", run="a", step=50, steps=100)) == "01_a\n01_a: 0/2 runs done, a, step 50/100\n"
+    )
     # 25 steps a minute, with 25 of a and 100 of b to go.
-    assert tracker.status(now=60) == "0/2 runs done, about 5 min 0 s left, a, step 75/100"
+    assert "about 5 min left, a, step 75/100" in shown(line("progress", run="a", step=75, steps=100), now=60)
 
 
-def test_a_half_written_event_waits_for_its_end(events):
-    tracker = Tracker(events)
+def test_a_half_written_event_waits_for_its_end(shown):
+    assert shown("").endswith("cell 4/9\n")
     finish = line("finish", run="a")
-    append(events, finish[:9])
-    tracker.read(now=0)
-    assert tracker.finished == 0
-    append(events, finish[9:])
-    tracker.read(now=1)
-    assert (tracker.finished, tracker.share) == (1, 0.5)
+    assert "0/2 runs done" in shown(line("start", run="a") + finish[:9])
+    assert "1/2 runs done" in shown(finish[9:])
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_a_bar_on_a_terminal_and_plain_lines_elsewhere(events, terminal, monkeypatch, capsys):
-    monkeypatch.setenv("TTY_COMPATIBLE", str(int(terminal)))
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("plmlab.runner.progress.PLAIN_LINE_SECONDS", 0)
-    append(events, line("finish", run="a"))
-    with Display("[1/1] 01_a", 9, Tracker(events), set()) as display:
-        display.update(cell=4)
-    stdout, stderr = capsys.readouterr()
-    assert stdout == ""
-    assert "1/2 runs done" in stderr
-    assert ("\x1b[" in stderr) == terminal
+def test_a_terminal_gets_a_bar(shown, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    bar = shown(line("start", run="a") + line("finish", run="a")).rpartition("\r")[2]
+    assert bar.startswith("01_a |████████        |")
+    assert "1/2 runs done" in bar

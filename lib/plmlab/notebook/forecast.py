@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from plmlab.data import Choice, Data, Labelled
+from plmlab.events import duration
 from plmlab.training.recipe import Precision
 from plmlab.training.run import Run, parts_of
 
@@ -22,11 +23,9 @@ def forecast(pending: Sequence[Run]) -> str:
     costs = [seconds for run in trained if (seconds := seconds_for(run)) is not None]
     if not costs:
         return "The time of training can be told once its data and model are here." if trained else ""
-    minutes = sum(costs) / 60
-    length = f"{minutes / 60:.1f} h" if minutes >= 90 else f"{max(1, round(minutes))} min"
     runs = "1 run" if len(costs) == 1 else f"{len(costs)} runs"
     others = f" That leaves out {len(pending) - len(costs)} more." if len(pending) > len(costs) else ""
-    return f"Training {runs} will take roughly {length} on this machine.{others}"
+    return f"Training {runs} will take roughly {duration(sum(costs))} on this machine.{others}"
 
 
 def seconds_for(run: Any) -> float | None:
@@ -42,6 +41,7 @@ def seconds_for(run: Any) -> float | None:
     weights, weights_a_word = shape
     sampled = [tokens_of(row) for row in train[:: max(1, len(train) // SAMPLED_ROWS)]]
     read, written = (sum(counts) / len(sampled) for counts in zip(*sampled, strict=True))
+    read = max(read, getattr(run, "padded_tokens", 0))  # where it reads more than the row itself
     reading, writing = 2 * read * weights, 2 * written * weights_a_word  # operations in a row's forward pass
 
     def limited(rows: int, setting: str) -> int:

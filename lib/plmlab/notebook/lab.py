@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -13,15 +14,14 @@ from plmlab import events
 from plmlab.data import Data, resolve
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.examples import SPLITS
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError, check_known
 from plmlab.notebook.draft import Draft
 from plmlab.notebook.forecast import forecast
-from plmlab.notebook.plan import make_plan, results_folders
 from plmlab.notebook.results import Results
 from plmlab.notebook.session import Session
 from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, stamp_of
-from plmlab.options import COMMITTED_PROFILES, Options
-from plmlab.profiles import PROFILES
+from plmlab.options import CHECKOUT, COMMITTED_PROFILES, Options, project_folder
+from plmlab.profiles import find_profile
 from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested
 from plmlab.reporting.contents import Exhibit, read_contents
@@ -37,12 +37,11 @@ class Lab:
     """Everything is displayed at once, and stored by `finish`. `reuse` is as `--reuse`."""
 
     def __init__(self, notebook: str, study: str, profile: str, reuse: bool = False) -> None:
-        if profile not in PROFILES:
-            raise unknown("profile", profile, PROFILES)
+        find_profile(profile)
         options = Options.current()
         self.profile, self.options = profile, options.replace(reuse=reuse or options.reuse)
         self.records: dict[Run, Record] = {}
-        self._reuse = reuse
+        self._chosen = {"profile": profile, "reuse": reuse}
         self._draft = Draft(notebook, study)
         self._folders = results_folders(profile, self.options)
         self._record_folders = [folder / "records" for folder in self._folders]
@@ -50,16 +49,15 @@ class Lab:
         self._session = None if options.place else Session(notebook, profile, options.out)
         figures.use_style()
         if self._session and (filled := self._session.fill_in_profile()):
-            self.note(f"The profile {profile} sets these. To change one, assign it in a cell below this one.")
-            self.show(pd.DataFrame({"parameter": list(filled), "value": map(repr, filled.values())}))
+            self.note(f"The profile {profile} replaces these. To choose one, assign it in a cell below.")
+            self.show(pd.DataFrame(filled, columns=["parameter", "in the cell", "now"]))
 
     def data(self, name: str, *, auto_rows: Mapping[str, int] | None = None, **settings: Any) -> Data:
         """A data set by name, or the user's file, as this profile allows. See `plmlab.data.resolve`.
 
         A row limit of "auto" takes all of a user's file, and of a named set what `auto_rows` gives its split.
         """
-        for split in set(auto_rows or ()) - set(SPLITS):
-            raise unknown("split in auto_rows", split, SPLITS)
+        check_known("split in auto_rows", auto_rows or (), SPLITS)
         limits = auto_rows if auto_rows and name in CATALOGUE else {}
         settings |= {split: limits.get(split) for split in SPLITS if settings.get(split) == "auto"}
         unchecked = self.options.dry_run or (self.options.reuse and self.profile in COMMITTED_PROFILES)
@@ -67,21 +65,22 @@ class Lab:
 
     def plan(self, runs: Iterable[Run] = (), needs: Iterable[Input] = ()) -> None:
         """List the runs, the downloads and the time. `needs` are inputs that the notebook reads itself."""
-        for name, value in {"profile": self.profile, "reuse": self._reuse}.items():
-            if self._session and self._session.chosen(name, value) != value:
-                raise InputError(
-                    f"`{name}` has changed. Run the cell that makes `lab` again, and those below."
-                )
+        now = self._session.chosen() if self._session else {}
+        if changed := [name for name, value in self._chosen.items() if now.get(name, value) != value]:
+            raise InputError(f"`{changed[0]}` has changed. Run the cell that makes `lab` again.")
         listed, needed = with_parents(runs), list(needs)
         self._sources = [*listed, *needed]
         self.records = {run: self.records[run] for run in listed if run in self.records}
-        self._made("plan")
-        plan = make_plan(listed, needed, self.options, self._record_folders)
-        events.emit("plan", runs=plan.rows, downloads=plan.downloads)
-        if self.options.slurm is None and (time := forecast(plan.pending)):
+        done = planning.find_done(listed, self.options, self._record_folders)
+        pending = [run for run in listed if run not in done]
+        found = "reused" if self.options.reuse else "cached"
+        rows = [plan_row(run, found if run in done else "to run") for run in listed]
+        downloads = [*planning.downloads_for(pending), *(text for one in needed for text in one.downloads())]
+        events.emit("plan", runs=rows, downloads=list(dict.fromkeys(downloads)))
+        if self.options.slurm is None and (time := forecast(pending)):
             self.note(time)
-        if plan.rows:
-            self.show(pd.DataFrame(plan.rows))
+        if rows:
+            self.show(pd.DataFrame(rows))
 
     def run(self, runs: Iterable[Run]) -> Results:
         """Each run's record. Only what the store lacks is trained."""
@@ -92,7 +91,6 @@ class Lab:
             if record.kept and record.settings.get("keep"):
                 events.emit("note", text=f"Kept model: runs/{record.study}/{record.id}")
         self.records |= records
-        self._made("records")
         return Results(records)
 
     def records_of(self, notebook: str) -> list[Record]:
@@ -121,7 +119,6 @@ class Lab:
         self._draft.add(
             Exhibit(kind="table", name=name, caption=caption, stamp=stamp), {"csv": text.encode()}
         )
-        self._made(f"{name}.csv")
         self.show(frame)
         display(caption_of(caption, stamp))
 
@@ -131,7 +128,6 @@ class Lab:
             stamp = self._stamp(sources)
             files = figures.render(figure, stamp)
             self._draft.add(Exhibit(kind="figure", name=name, caption=caption, stamp=stamp), files)
-            self._made(f"{name}.png")
             display(Image(data=files["png"], retina=False), caption_of(caption))
         plt.close(figure)
 
@@ -143,16 +139,13 @@ class Lab:
             for score in [*record.scores, *derived(record)]
         ]
         self._draft.shared_rows["runs.csv"] = pd.DataFrame(rows, columns=tables.RUN_COLUMNS)
-        self._made("runs.csv")
 
     def claims(self, claims: Sequence[Claim]) -> None:
         """Write the notebook's rows of claims.csv, and display them."""
         stored = {
             f"{exhibit.name}.csv" for exhibit in self._draft.contents.exhibits if exhibit.kind == "table"
         }
-        for claim in claims:
-            if claim.table and claim.table not in stored:
-                raise unknown("table", claim.table, stored)
+        check_known("table", (claim.table for claim in claims if claim.table), stored)
         if any(data.sample for data in data_of(self._sources)):
             why = "no claim is judged on the built-in sample"
             claims = [
@@ -161,7 +154,6 @@ class Lab:
         frame = pd.DataFrame(claims, columns=Claim._fields).astype({"seeds": "Int64"})
         frame.insert(0, "study", self._draft.contents.study)
         self._draft.shared_rows["claims.csv"] = frame
-        self._made("claims.csv")
         self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
 
     def explore(self, draw: Callable[..., object], **controls: Any) -> None:
@@ -203,18 +195,25 @@ class Lab:
             contents.parameters = self.options.parameters
             self._draft.store(out, str(self.options.place), self.records)
             return
-        setup = self._session.setup(self._sources, contents.records)
-        contents.parameters = setup.parameters
-        with self._session.place_for(setup) as place:
+        contents.parameters = self._session.parameters()
+        with self._session.place_for(contents.records) as place:
             self._draft.store(out, place, self.records)
         self.note(f"Stored in results/{place} and figures/{place}.")
 
-    def _made(self, what: str) -> None:
-        if self._session:
-            self._session.made(what, self._sources)
-
     def _stamp(self, sources: Sources | None) -> str:
         return stamp_of(self.profile, self._sources if sources is None else list(sources))
+
+
+def results_folders(profile: str, options: Options) -> list[Path]:
+    """Where other results are read from, nearest first. The committed ones count only under `reuse`."""
+    homes = [options.out, *([project_folder(), CHECKOUT] if options.reuse else [])]
+    nearest = options.out / "results" / (options.place or profile)
+    return list(dict.fromkeys([nearest, *(home / "results" / profile for home in homes)]))
+
+
+def plan_row(run: Run, state: str) -> dict[str, str]:
+    recipe = getattr(run, "recipe", None)
+    return {"name": run.name, "state": state, "settings": recipe.summary() if recipe else "no training"}
 
 
 def caption_of(caption: str, stamp: str = "") -> HTML:

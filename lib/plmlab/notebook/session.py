@@ -1,8 +1,9 @@
-"""A notebook that runs without the runner, whose reader may edit any cell and rerun only some."""
+"""A notebook that runs without the runner, whose reader may edit any cell."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+import subprocess
+from contextlib import AbstractContextManager, suppress
 from copy import deepcopy
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,16 @@ from plmlab.options import COMMITTED_PROFILES
 from plmlab.runner import places
 from plmlab.runner.notebooks import Notebook, notebook_folder, resolve
 
-State = tuple[dict[str, Any], Sequence[object]]
+
+def unedited(path: Path) -> Notebook:
+    """The notebook as git has it, since JupyterLab saves a reader's edits unasked. Outside git, as saved."""
+    saved = Notebook.read(path)
+    with suppress(OSError, subprocess.CalledProcessError, ValueError):
+        command = ["git", "show", f"HEAD:./{path.name}"]
+        text = subprocess.check_output(command, cwd=path.parent, stderr=subprocess.DEVNULL, encoding="utf-8")
+        committed = Notebook.read(path, text)
+        return replace(committed, parameters=saved.parameters | committed.parameters)
+    return saved
 
 
 class Session:
@@ -23,47 +33,34 @@ class Session:
         self._name, self._profile, self._out = name, profile, out
         self._shell: Any = get_ipython()
         path = notebook_folder() / f"{name}.ipynb"
-        self._saved = Notebook.read(path) if self._shell and path.exists() else None
-        self._values = resolve(path.parent, [self._saved], profile, [])[name] if self._saved else {}
-        self._states: dict[str, State] = {}
-        self._edited = False
+        self._original = unedited(path) if self._shell and path.exists() else None
+        self._values = resolve(path.parent, [self._original], profile, [])[name] if self._original else {}
 
-    def fill_in_profile(self) -> dict[str, Any]:
-        """Give each parameter that stands at its saved default the profile's value. Returns those."""
-        filled = {
-            name: self._values[name]
-            for name, parameter in (self._saved.parameters if self._saved else {}).items()
-            if name not in places.NO_SETTINGS
-            and self._shell.user_ns.get(name) == parameter.default != self._values[name]
-        }
-        if filled:
-            self._shell.user_ns.update(deepcopy(filled))
+    def chosen(self) -> dict[str, Any]:
+        """The parameters' values now."""
+        return {name: self._shell.user_ns.get(name) for name in self._values}
+
+    def fill_in_profile(self) -> list[tuple[str, str, str]]:
+        """Give each parameter that isn't edited the profile's value. Returns (name, before, after)."""
+        filled = []
+        for name, parameter in self._original.parameters.items() if self._original else ():
+            now = self._shell.user_ns.get(name)
+            if name not in places.NO_SETTINGS and now == parameter.default != self._values[name]:
+                self._shell.user_ns[name] = deepcopy(self._values[name])
+                filled.append((name, repr(now), repr(self._values[name])))
         return filled
 
-    def chosen(self, name: str, otherwise: object) -> object:
-        """A parameter's value now."""
-        return self._shell.user_ns.get(name, otherwise) if name in self._values else otherwise
+    def parameters(self) -> dict[str, Any] | None:
+        return places.storable(self.chosen(), self._out) if self._original else None
 
-    def made(self, what: str, planned: Sequence[object]) -> None:
-        """Note the parameters and the plan under which something was made."""
-        self._states[what] = self._parameters(), planned
-        if self._saved:
-            saved = {cell.source.strip() for cell in self._saved.document.cells}
-            executed = {source.strip() for source in self._shell.history_manager.input_hist_raw}
-            self._edited = not executed <= saved | {""}
-
-    def setup(self, planned: Sequence[object], records: Sequence[str]) -> places.Setup:
-        now = self._parameters()
-        steady = all(then == now and plan in ([], planned) for then, plan in self._states.values())
-        known = now if self._saved and steady else None
-        return places.Setup(known, places.storable(self._values, self._out), records=records)
-
-    def place_for(self, setup: places.Setup) -> AbstractContextManager[str]:
-        names: Iterator[str] = places.numbered(places.name_for(self._profile, [setup]) + "-jupyter")
-        untouched = setup.parameters is not None and not setup.changes and not self._edited
-        if untouched and self._profile not in COMMITTED_PROFILES:
-            names = chain([self._profile], names)
+    def place_for(self, records: list[str]) -> AbstractContextManager[str]:
+        setup = places.Setup(self.parameters(), places.storable(self._values, self._out), records=records)
+        first = [self._profile] if self._profile not in COMMITTED_PROFILES and self._untouched() else []
+        names = chain(first, places.numbered(f"{self._profile}-jupyter"))
         return places.first_with_room(self._out, names, {self._name: setup})
 
-    def _parameters(self) -> dict[str, Any]:
-        return places.storable({name: self.chosen(name, None) for name in self._values}, self._out)
+    def _untouched(self) -> bool:
+        if not self._original:
+            return False
+        executed = {source.strip() for source in self._shell.history_manager.input_hist_raw}
+        return executed <= {"", *(cell.source.strip() for cell in self._original.document.cells)}

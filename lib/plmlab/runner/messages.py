@@ -13,11 +13,3 @@ def one_line(message: str) -> str:
         body = body.replace("Value error, ", "")
         message = f"{subject[1]}: " + re.sub(r"\n\s+", ": ", body.strip()).replace("\n", "; ")
     return " ".join(line.strip() for line in message.splitlines() if line.strip())
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours} h {minutes} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

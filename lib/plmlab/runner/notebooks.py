@@ -39,9 +39,10 @@ class Notebook:
     parameters: dict[str, Parameter]
 
     @classmethod
-    def read(cls, path: Path) -> "Notebook":
+    def read(cls, path: Path, text: str = "") -> "Notebook":
+        """From the file, unless its `text` is given."""
         with blaming(path.name):
-            document = nbformat.read(path, as_version=4)
+            document = nbformat.reads(text or path.read_text(encoding="utf-8"), as_version=4)
             parameters: dict[str, Parameter] = {}
             for index in tagged(document, "parameters"):
                 declared = read_parameters(document.cells[index].source)
@@ -64,8 +65,11 @@ class Notebook:
 
     def with_values(self, values: dict[str, Any]) -> NotebookNode:
         document = deepcopy(self.document)
-        for index in tagged(document, "parameters"):
-            document.cells[index].source = write_parameters(document.cells[index].source, values)
+        for cell in document.cells:
+            if cell.cell_type == "code":
+                cell.outputs, cell.execution_count = [], None  # saved ones belong to other values
+            if "parameters" in cell.metadata.get("tags", []):
+                cell.source = write_parameters(cell.source, values)
         return document
 
 

@@ -9,10 +9,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -23,8 +22,7 @@ LONGEST_NAME = 80
 COPY_DELAY = 60  # seconds; the runner saves the executed copy as soon as a notebook has ended
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     """What one notebook is about to run with."""
 
     parameters: dict[str, Any] | None
@@ -32,13 +30,17 @@ class Setup:
     profile: dict[str, Any]
     """The profile's own, likewise."""
     assignments: Sequence[str] = ()
-    """As typed after `--set`."""
+    """As typed after `--set`. Empty if they change nothing."""
     records: Sequence[str] | None = None
     """The ids of its runs, where a reader may have chosen others than the parameters do."""
 
-    @property
-    def changes(self) -> dict[str, Any]:
-        return {name: value for name, value in (self.parameters or {}).items() if value != self.profile[name]}
+
+def setup_for(
+    values: Mapping[str, Any], profile: Mapping[str, Any], assignments: list[tuple[str, str]], out: Path
+) -> Setup:
+    typed = [f"{key}={text}" for key, text in assignments if key.partition(".")[0] in values]
+    parameters, defaults = storable(values, out), storable(profile, out)
+    return Setup(parameters, defaults, typed if parameters != defaults else [])
 
 
 def storable(values: Mapping[str, Any], out: Path) -> dict[str, Any]:
@@ -57,30 +59,10 @@ def storable(values: Mapping[str, Any], out: Path) -> dict[str, Any]:
     return {name: stored(value) for name, value in values.items() if name not in NO_SETTINGS}
 
 
-def names_a_file(setup: Setup) -> bool:
-    return bool(re.search(r'#[0-9a-f]{8}"', json.dumps(setup.parameters)))
-
-
-def name_for(profile: str, setups: Iterable[Setup]) -> str:
-    """The profile, then each change to it. Of a dict, only the changed entries."""
-
-    def words(name: str, value: Any, before: Any) -> Iterator[str]:
-        if isinstance(value, dict) and isinstance(before, dict) and value.keys() >= before.keys():
-            for key in value:
-                if key not in before or value[key] != before[key]:
-                    yield from words(f"{name}.{key}", value[key], before.get(key, {}))
-        else:
-            text = json.dumps(value, ensure_ascii=False).replace('": ', "=")
-            yield re.sub(r'#[0-9a-f]{8}|["\[\]{} ]', "", f"{name}={text}")
-
-    changes = dict.fromkeys(  # in the order of the cells, which begin with the data
-        word
-        for setup in setups
-        for name, value in setup.changes.items()
-        for word in words(name, value, setup.profile[name])
-    )
-    name = re.sub(r"[^\w.,=+-]", "_", "-".join([profile, *changes]))
-    return name[:LONGEST_NAME].rstrip(".")
+def name_for(profile: str, assignments: Iterable[str]) -> str:
+    """The profile, then each assignment, without the folders of its paths."""
+    name = re.sub(r"""[^=,]*/|["'\[\]{} ]""", "", "-".join([profile, *assignments]))
+    return re.sub(r"[^\w.,=+-]", "_", name)[:LONGEST_NAME].rstrip(".")
 
 
 def numbered(name: str) -> Iterator[str]:
@@ -97,22 +79,15 @@ def has_room(results: Path, notebook: str, setup: Setup) -> bool:
     if setup.records is not None and set(contents.get("records", ())) != set(setup.records):
         return False
     if "parameters" in contents:
-        return _agree(contents["parameters"], setup)
+        if contents["parameters"] is None or setup.parameters is None:
+            return False
+        stored = setup.profile | contents["parameters"]  # one that was added since had the profile's value
+        return all(value == stored[name] for name, value in setup.parameters.items())
+    # Version 0.1, and a notebook without a Lab, note only the assignments, in the executed copy.
     noted = _read(copy_file).get("metadata", {}).get("plmlab", {})
     if noted and contents and contents_file.stat().st_mtime > copy_file.stat().st_mtime + COPY_DELAY:
-        return False  # version 0.1 ran in JupyterLab, and left an older copy standing
-    if "parameters" in noted:  # a notebook without a Lab
-        return _agree(noted["parameters"], setup)
-    if noted.get("set") == []:  # version 0.1 noted only the assignments
-        return _agree({}, setup)
+        return False  # it ran in JupyterLab since
     return noted.get("set") == list(setup.assignments)
-
-
-def _agree(stored: dict[str, Any] | None, setup: Setup) -> bool:
-    """A parameter that has been added since counts as having had the profile's value."""
-    if stored is None or setup.parameters is None:
-        return False
-    return all(value == stored.get(name, setup.profile[name]) for name, value in setup.parameters.items())
 
 
 def _read(path: Path) -> dict[str, Any]:

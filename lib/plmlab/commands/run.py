@@ -1,0 +1,109 @@
+"""`plmlab run`: check everything, choose a place for the results, and run the notebooks in order."""
+
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+from plmlab.errors import InputError
+from plmlab.options import COMMITTED_PROFILES, Options, is_project, project_folder
+from plmlab.runner import places
+from plmlab.runner.batch import Batch, short
+from plmlab.runner.kernel import Stopped
+from plmlab.runner.notebooks import notebook_folder, resolve, select
+from plmlab.training.store.forcing import force_marker, forced_since
+
+
+def run_notebooks(
+    profile: str,
+    only: list[str],
+    assignments: list[tuple[str, str]],
+    data: Path | None,
+    options: Options,
+    *,
+    out_given: bool = False,
+    replace: bool = False,
+    force: bool = False,
+) -> int:
+    """Returns the exit status."""
+    if force and options.reuse:
+        raise InputError("--force makes runs again and --reuse keeps them: choose one.")
+    folder, out, began = notebook_folder(), options.out, int(time.time())
+    notebooks = select(folder, only)
+    values, defaults = (resolve(folder, notebooks, profile, changes) for changes in (assignments, []))
+    setups = {name: places.setup_for(values[name], defaults[name], assignments, out) for name in values}
+    changes = list(dict.fromkeys(chain(*(setup.assignments for setup in setups.values()))))
+    names = candidates(profile, changes, options, out_given=out_given, replace=replace)
+    check_writable(out, options.dry_run)
+
+    with places.first_with_room(out, names, setups, replace=replace, hold=not options.dry_run) as place:
+        if place != profile and not options.place:
+            why = "is for other settings" if changes else "is taken (--replace overwrites it)"
+            print(f"results/{profile} {why}, so the results go to results/{place}.", file=sys.stderr)
+        marker = force_marker(out, profile, only, assignments)
+        since = forced_since(marker, dry_run=options.dry_run) if force else None
+        batch, failures = Batch(profile, data, options.replace(place=place, force_before=since)), {}
+        try:
+            for number, notebook in enumerate(notebooks, 1):
+                title = f"[{number}/{len(notebooks)}] {notebook.name}"
+                if failure := batch.run(notebook, values[notebook.name], setups[notebook.name], title):
+                    failures[notebook.name] = failure
+        except Stopped:
+            print("Stopped. Finished runs are kept, and the same command resumes.", file=sys.stderr)
+            return 1
+
+    if not options.dry_run and len(failures) < len(notebooks):
+        say_where(out, profile, place, began)
+    if failures:
+        if len(notebooks) > 1:
+            print(f"{len(failures)} of {len(notebooks)} notebooks failed: {', '.join(failures)}")
+        return 2 if all(failure.bad_input for failure in failures.values()) else 1
+    if force and not options.dry_run:
+        marker.unlink(missing_ok=True)
+    return 0
+
+
+def candidates(
+    profile: str, changes: list[str], options: Options, *, out_given: bool, replace: bool
+) -> Iterable[str]:
+    """The places that this command may write to, best first."""
+    committed = profile in COMMITTED_PROFILES and is_project(options.out)
+    may_change_profiles_place = out_given and not committed
+    if options.place is not None:
+        if options.place == profile and changes and not may_change_profiles_place:
+            raise InputError(f"results/{profile} is for the profile's own settings. Leave out --place.")
+        if not re.fullmatch(rf"{re.escape(profile)}(-[^/\\]+)?", options.place):
+            raise InputError(f"--place takes a folder's name that starts with its --profile, {profile}-.")
+        return [options.place]
+    first = [profile] if may_change_profiles_place else []
+    names = chain(first, places.numbered(places.name_for(profile, changes)))
+    return [next(names)] if replace else names
+
+
+def check_writable(out: Path, dry_run: bool) -> None:
+    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out: {nearest} is not a folder.")
+    if not dry_run:
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(f"--out: can't write to {out}: {error.strerror}.") from None
+
+
+def say_where(out: Path, profile: str, place: str, began: float) -> None:
+    results = out / "results" / place
+    paths = {"Tables": results, "Figures": out / "figures" / place, "Notebooks": results / "notebooks"}
+    lines: dict[str, object] = {label: short(path) for label, path in paths.items() if path.exists()}
+    report = results / "README.md"
+    if report.exists() and report.stat().st_mtime >= began:  # an older one doesn't show these results
+        lines |= {"Report": short(report), "Site": short(results / "site" / "index.html")}
+    elif place != profile:
+        flags = ["--profile", profile, "--only", "report", "--place", place]
+        flags += [] if out == project_folder() else ["--out", str(out)]
+        lines["Report"] = f"make it with `plmlab run {shlex.join(flags)}`"
+    print("", *(f"{label + ':':<11}{text}" for label, text in lines.items()), sep="\n")

@@ -75,11 +75,11 @@ def test_evident_classes_are_found_among_any_columns(form, read):
 
 
 @pytest.mark.parametrize("form", PLAIN)
-def test_plain_classes_are_found_among_ids_and_bookkeeping(form, read):
-    found = read(STRAYS | PLAIN[form])
-    assert_right(found)
-    assert "as logits, 'label' as the label, 'seed' as the seed, 'sample_no' as the id" in found.notes[0]
-    assert "'loss'" in found.notes[0].partition("Not used")[2]
+def test_plain_classes_are_found_among_ids_and_bookkeeping(form, read, capsys):
+    assert_right(read(STRAYS | PLAIN[form]))
+    note = capsys.readouterr().err
+    assert "as logits, 'label' as the label, 'seed' as the seed, 'sample_no' as the id" in note
+    assert "'loss'" in note.partition("Not used")[2]
 
 
 @pytest.mark.parametrize("form", PLAIN)
@@ -111,6 +111,7 @@ def test_a_class_may_have_the_name_of_a_role(read):
         ("y_prob", [0.8, 0.1, 0.3], [1, 0, 1]),
         ("score", [0.8, 0.1, 0.3], [True, False, True]),
         ("probability", [80, 10, 30], ["yes", "no", "Yes"]),
+        ("logits", np.log([[4], [1 / 9], [3 / 7]]).tolist(), [1, 0, 1]),
         ("logit", np.log([4, 1 / 9, 3 / 7]), [1, -1, 1]),
         ("p_ham", [0.8, 0.1, 0.3], ["ham", "spam", "ham"]),
     ],
@@ -140,9 +141,9 @@ def test_rounded_probabilities_of_many_classes_are_not_logits(read):
         ("label,score\n0,0.9\n1,0.7\n", "predicted class's confidence"),
         ("label,y_score\n0,-1.9\n1,0.7\n", "no probability"),
         ("label,y_prob\nham,0.1\nspam,0.7\n", "which of 'ham', 'spam'"),
-        ("label,prob,age,income\n0,0.1,3.5,1.5\n1,0.7,2.5,7.5\n", "'age', 'income', 'prob'"),
-        ("p,q,label\n0.9,0.1,0\n0.2,0.8,1\n", "are classes: 'q', 'p'"),
-        (columns("{}") | {"label": np.array(["dog", "cat", "yak"])[LABELS]}, "no column for the label 'yak'"),
+        ("label,prob,age,income\n0,0.1,3.5,1.5\n1,0.7,2.5,7.5\n", "'prob', 'age', 'income'"),
+        ("p,q,label\n0.9,0.1,0\n0.2,0.8,1\n", "are classes: 'p', 'q'"),
+        (columns("{}") | {"label": np.array(["dog", "cat", "yak"])[LABELS]}, "are classes: 'emu'"),
         ("label,logits\n0,[1.5 2.5 ... 3.5 4.5]\n", "cut short"),
     ],
 )

@@ -74,9 +74,23 @@ def test_every_form_gives_the_same_figures(name, tmp_path, report):
     assert ("as probabilities" in found["notes"]) == (name == "probabilities.csv")
 
 
-def test_rows_of_one_and_zero_are_logits(npz, report):
-    found = report(npz(logits=[[1, 0]] * 50, labels=[0] * 45 + [1] * 5))
+@pytest.mark.parametrize(("copies", "trusted"), [(1, False), (4, False), (5, True)])
+def test_nine_right_in_ten_give_their_temperature_however_few_the_rows(copies, trusted, npz, report, capsys):
+    file = npz(logits=[[1, 0]] * 10 * copies, labels=([0] * 9 + [1]) * copies)
+    found = report(file)
     assert found["temperature"] == pytest.approx(1 / np.log(9))
+    assert (found["temperature_warning"] is None) == trusted
+    assert found["scaled"]["nll"] < 1  # a fold without the mistake must not make the model certain
+    calibrate_file(file)
+    printed = capsys.readouterr().out
+    assert "Temperature: 0.4551" in printed
+    assert ("Too few rows to trust" in printed) != trusted
+
+
+def test_one_row_can_fit_a_temperature_but_not_judge_it(npz, report):
+    found = report(npz(logits=[[2, 1, -5]], labels=[1]))
+    assert found["temperature"] == pytest.approx(7 / np.log(6))  # where the outer classes' pulls cancel
+    assert (found["scaled"], found["judged_on"]) == (None, None)
 
 
 def test_a_test_file_is_scaled_by_the_first_files_temperature(npz, report):
@@ -115,7 +129,7 @@ def test_the_fitting_rows_are_not_accepted_as_a_test(npz, report):
     assert "can't judge" in found["notes"]
 
 
-@pytest.mark.parametrize("labels", [[1], [0, 0, 1] * 3, [0] * 100])
+@pytest.mark.parametrize("labels", [[1], [0, 1, 1, 1], [0] * 100])
 def test_rows_that_support_no_temperature_are_measured_but_not_scaled(labels, npz, report):
     found = report(npz(logits=[[2, 0]] * len(labels), labels=labels))
     assert (found["temperature"], found["scaled"], found["judged_on"]) == (1, None, None)

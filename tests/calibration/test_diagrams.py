@@ -1,7 +1,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from plmlab.calibration.diagrams import draw_reliability, emptier_corner
+from plmlab.calibration.diagrams import draw_reliability
 from plmlab.calibration.measures import Reliability
 
 
@@ -16,9 +16,3 @@ def test_a_nearly_empty_bin_is_marked_but_not_joined():
     assert top.collections[0].get_offsets().tolist() == [[25, 100], [50, 25], [75, 50]]
     assert top.lines[1].get_xydata().tolist() == [[50, 25], [75, 50]]
     assert [bar.get_height() for bar in bottom.patches] == [0, 1, 49, 50]
-
-
-def test_the_legend_keeps_clear_of_a_modest_and_of_an_overconfident_model():
-    rows, low, high = np.array([0, 50, 50]), np.array([np.nan, 0.2, 0.5]), np.array([np.nan, 0.8, 0.9])
-    assert emptier_corner([Reliability(rows, confidence=low, accuracy=high)]) == "lower right"
-    assert emptier_corner([Reliability(rows, confidence=high, accuracy=low)]) == "upper left"

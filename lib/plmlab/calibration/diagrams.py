@@ -1,21 +1,12 @@
 """The reliability diagram, as the notebook, its explorer and `plmlab calibrate` draw it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from plmlab.calibration.measures import Reliability
 from plmlab.reporting.figures import COLOURS, GREY, MARKERS
-
-
-def emptier_corner(curves: Iterable[Reliability]) -> Literal["upper left", "lower right"]:
-    """For the legend. A modest model's marks lie above the diagonal, and an overconfident one's below."""
-    x, y = np.hstack([np.stack([c.confidence, c.accuracy])[:, c.rows > 0] for c in curves])
-    return (
-        "lower right" if np.sum((x < 0.65) & (y > 0.72)) > np.sum((x > 0.35) & (y < 0.28)) else "upper left"
-    )
 
 
 def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability]) -> None:
@@ -32,7 +23,7 @@ def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability])
         top.plot([], [], color=COLOURS[i], marker=MARKERS[i], ms=4, lw=1, label=name)
         lefts = width * (np.arange(len(curve.rows)) + 0.1 + 0.8 * i / len(curves))
         bottom.bar(lefts, curve.rows, 0.8 * width / len(curves), align="edge", color=COLOURS[i])
-    top.legend(loc=emptier_corner(curves.values()), fontsize=7.5, handlelength=1.2, borderaxespad=0.1)
+    top.legend(loc="best", fontsize=7.5, handlelength=1.2, borderaxespad=0.1)
     top.set(xlim=(0, 100), ylim=(0, 100), ylabel="Accuracy (%)")
     top.tick_params(labelbottom=False)
     bottom.set(xlim=(0, 100), xlabel="Confidence (%)", ylabel="Rows")

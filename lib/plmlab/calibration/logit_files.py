@@ -2,18 +2,18 @@
 
 import io
 import re
+import sys
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from plmlab.calibration import class_columns
-from plmlab.calibration.class_columns import HOW_TO_NAME, Series, listed, spelled
-from plmlab.data import Table, label_key, read_table
+from plmlab.calibration.class_columns import HOW_TO_NAME, LEAST_PROBABILITY, Scores, listed, spelled
+from plmlab.data import Table, read_table
 from plmlab.data.table import key, quoted
 from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
 from plmlab.errors import InputError, check_known
@@ -41,7 +41,6 @@ class Logits:
     classes: tuple[str, ...]
     seeds: np.ndarray
     ids: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
 
     @property
     def is_numbered(self) -> bool:
@@ -53,13 +52,18 @@ class Logits:
 
 
 def read_logits(path: Path, columns: Mapping[str, str] | None = None, encoding: str | None = None) -> Logits:
-    """`columns` maps roles to the user's names. An empty name switches a role off."""
+    """`columns` maps roles to the user's names; an empty name switches one off. Says what it read as what."""
     columns = columns or {}
     check_known("column role", columns, ROLES)
     if suffix(path) in (".npz", ".npy"):
-        return _read_arrays(path)
-    expected = [columns["label"]] if columns.get("label") else LABEL_NAMES
-    return _read_table(read_table(path, expect=expected, encoding=encoding), columns)
+        found, notes = _read_arrays(path)
+    else:
+        expected = [columns["label"]] if columns.get("label") else LABEL_NAMES
+        found, notes = _read_table(read_table(path, expect=expected, encoding=encoding), columns)
+    if zeros := np.count_nonzero(found.logits == np.log(LEAST_PROBABILITY)):
+        notes += [f"{zeros:,} probabilities of 0 count as {LEAST_PROBABILITY:g}, so save them unrounded."]
+    print(*notes, sep="\n", file=sys.stderr)
+    return found
 
 
 def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: np.ndarray) -> Logits:
@@ -71,90 +75,78 @@ def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: np.n
     return Logits(source, logits, labels, logits.argmax(1), classes, np.broadcast_to(seeds, labels.shape))
 
 
-def _read_arrays(path: Path) -> Logits:
+def _read_arrays(path: Path) -> tuple[Logits, list[str]]:
     content, how = read_bytes(path), "Write it with numpy.savez(file, logits=..., labels=...)."
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = {key(member.filename.removesuffix(".npy")): member for member in archive.infolist()}
-            chosen = {name.removesuffix("s"): member for name, member in members.items()}
             chosen = {
-                name: chosen[name] for name in ("logit", "label", "seed", "id", "rowid") if name in chosen
+                name: members.get(f"{name}s") or members.get(name) for name in ("logit", "label", "seed")
             }
-            if not {"logit", "label"} <= chosen.keys():
-                held = listed(members) or "nothing"
-                raise InputError(f"{path} needs the arrays 'logits' and 'labels', but holds {held}. {how}")
-            if sum(member.file_size for member in chosen.values()) > MAX_BYTES:
+            if sum(member.file_size for member in chosen.values() if member) > MAX_BYTES:
                 raise too_large(path)
-            arrays = {name: np.lib.format.read_array(archive.open(member)) for name, member in chosen.items()}
+            arrays = {name: np.lib.format.read_array(archive.open(m)) for name, m in chosen.items() if m}
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError):
         raise InputError(f"{path} is no .npz file of plain numbers, or is damaged. {how}") from None
+    if not {"logit", "label"} <= arrays.keys():
+        raise InputError(f"{path} needs the arrays 'logits' and 'labels', but holds {listed(members)}. {how}")
 
-    logits, labels = arrays["logit"], arrays["label"]
-    ids = arrays.get("rowid", arrays.get("id", np.empty(0)))
-    seeds = arrays.get("seed", np.arange(len(logits)) if logits.ndim == 3 else np.array(NO_SEED))
-    if logits.ndim == 3:  # (seeds, rows, classes)
-        count, rows, classes = logits.shape
-        logits, seeds = (
-            logits.reshape(count * rows, classes),
-            seeds.repeat(rows) if seeds.size == count else seeds,
-        )
-        labels, ids = (np.tile(a, count) if a.ndim == 1 else a.ravel() for a in (labels, ids))
+    logits, labels, seeds = arrays["logit"], arrays["label"], arrays.get("seed", np.array(NO_SEED))
+    if logits.ndim == 3 and logits.size:  # (seeds, rows, classes)
+        seeds = arrays.get("seed", np.arange(len(logits))).repeat(logits.shape[1])
+        labels = np.tile(labels, len(logits)) if labels.ndim == 1 else labels.ravel()
+        logits = np.concatenate(logits)
     if seeds.dtype.kind not in "iu" or seeds.size not in (1, labels.size):
         raise InputError(f"{path}: 'seed' must hold whole numbers, one for each row or for each set of rows.")
     found = from_arrays(str(path), logits, labels, seeds.ravel())
-    if ids.shape == labels.shape:
-        found = replace(found, ids=np.array([label_key(name) for name in ids.tolist()], dtype=object))
     logits, meaning = class_columns.as_logits(found.logits)
-    notes = () if meaning == "logits" else (f"{path.name}: 'logits' holds {meaning}.",)
-    return replace(found, logits=logits, notes=notes + _zeros_note(path, logits))
+    return replace(found, logits=logits), [f"{path.name}: read 'logits' as {meaning}."]
 
 
-def _zeros_note(path: Path, logits: np.ndarray) -> tuple[str, ...]:
-    least = class_columns.LEAST_PROBABILITY
-    zeros = np.count_nonzero(logits == np.log(least))
-    note = f"{path.name}: {zeros:,} probabilities of 0 count as {least:g}. Unrounded ones give a truer NLL."
-    return (note,) if zeros else ()
+def _find_roles(table: Table, mapping: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The heading of the label, seed, id and prediction, and the headings that may be classes."""
+    top = class_columns.top_of(table)
 
+    def whole(headings: Iterable[str]) -> list[str]:  # `gold` or `id` may be a class
+        return [heading for heading in headings if not class_columns.describe(top, heading, ()).has_fractions]
 
-def _find_label(table: Table, mapping: Mapping[str, str]) -> str:
     present = [name for name in LABEL_NAMES if name in table]
-    whole = [
-        name for name in present if not class_columns.holds_fractions(table, name)
-    ]  # `gold` may be a class
-    for name in filter(None, [mapping.get("label"), *whole, *present]):
-        return table.header[table.index(name)]
-    raise InputError(
-        f"{table.path} has no column 'label' among: {listed(table.header)}. "
-        "Name the true labels' column with `--column label=NAME`."
-    )
-
-
-def _read_table(table: Table, mapping: Mapping[str, str]) -> Logits:
-    roles = {"label": _find_label(table, mapping)}
-    written = _filled(table, roles["label"], "label")
-    labels = set(map(spelled, set(written)))
-    # A blank or repeated name can't be looked up. If it is a class's, the lookup says so.
-    repeated = {name for name, count in Counter(table.header).items() if count > 1}
-    free = [name for name in table.header if name != roles["label"] and (name or name not in repeated)]
+    if not (label := next(filter(None, [mapping.get("label"), *whole(present), *present]), "")):
+        raise InputError(
+            f"{table.path} has no column 'label' among: {listed(table.header)}. "
+            "Name the true labels' column with `--column label=NAME`."
+        )
+    roles = {"label": table.header[table.index(label)]}
+    labels = set(map(spelled, set(table.column(label))))
+    free = [heading for heading in table.header if heading and heading != roles["label"]]
     for role, usual in USUAL_NAMES.items():
-        found = [name for name in free if re.fullmatch(usual, key(name)) and spelled(name) not in labels]
-        found = [name for name in found if not class_columns.holds_fractions(table, name)]
+        found = whole(h for h in free if re.fullmatch(usual, key(h)) and spelled(h) not in labels)
         if name := mapping.get(role, found[0] if found else ""):
             roles[role] = table.header[table.index(name)]
-        free = [name for name in free if name not in (*found, *roles.values())]
+        free = [heading for heading in free if heading not in (*found, *roles.values())]
+    return roles, free
 
-    unused = [name for name in table.header if name and name not in roles.values()]
-    table, series = _class_series(table, free, labels, mapping)
-    if series:
-        scores = class_columns.read_classes(table, series, labels)
+
+def _find_scores(
+    table: Table, free: list[str], labels: set[str], mapping: Mapping[str, str]
+) -> Scores | None:
+    for scale in ("logits", "probabilities"):
+        if mapping.get(scale):
+            return class_columns.declared_scores(table, mapping[scale], labels, scale)
+    return None if mapping.get("prediction") else class_columns.find_scores(table, free, labels)
+
+
+def _read_table(table: Table, mapping: Mapping[str, str]) -> tuple[Logits, list[str]]:
+    roles, free = _find_roles(table, mapping)
+    written = _filled(table, roles["label"], "label")
+    labels, read, used = set(map(spelled, set(written))), [], set()
+    if scores := _find_scores(table, free, labels, mapping):
         logits, classes, predicted = scores.logits, scores.classes, scores.logits.argmax(1)
-        unused += [roles.pop("prediction")] if "prediction" in roles else []
-        unused = [
-            name for name in unused if not any(c == name or c.startswith(f"{name}[") for c in scores.columns)
-        ]
-        read = [f"{listed(scores.columns)} as {scores.meaning}"]
+        roles.pop("prediction", None)
+        read = [f"{listed(scores.headings)} as {scores.meaning}"]
+        used = {*scores.headings, scores.headings[0].removesuffix("[0]")}
     elif "prediction" in roles:
         guesses = _filled(table, roles["prediction"], "prediction")
         if labels.isdisjoint(guessed := set(map(spelled, set(guesses)))):
@@ -162,45 +154,22 @@ def _read_table(table: Table, mapping: Mapping[str, str]) -> Logits:
                 f"{table.path}: no prediction ({listed(guessed)}) is a label ({listed(labels)})."
             )
         classes = sorted(labels | guessed, key=lambda name: (len(name), name))
-        logits, predicted, read = np.empty((len(table), 0)), _class_numbers(table, guesses, classes), []
+        logits, predicted = np.empty((len(table), 0)), _class_numbers(table, guesses, classes)
     else:
         raise InputError(
             f"{table.path} has no column of numbers for each of two classes or more, among: "
             f"{listed(table.header)}. {HOW_TO_NAME}"
         )
-    read += [f"{quoted(name)} as the {role}" for role, name in roles.items()]
+    read += [f"{quoted(heading)} as the {role}" for role, heading in roles.items()]
+    unused = [heading for heading in table.header if heading not in {"", *used, *roles.values()}]
     note = f"{table.path.name}: read {', '.join(read)}." + (f" Not used: {listed(unused)}." if unused else "")
-    return Logits(
-        str(table.path),
-        logits,
-        _class_numbers(table, written, classes),
-        predicted,
-        tuple(classes),
-        _seed_numbers(table, roles["seed"]) if "seed" in roles else np.full(len(table), NO_SEED),
-        _ids(table, roles["id"]) if "id" in roles else None,
-        (*table.notes, note, *_zeros_note(table.path, logits)),
+    seeds = _seed_numbers(table, roles["seed"]) if "seed" in roles else np.full(len(table), NO_SEED)
+    # pandas may have turned the id 7 into 7.0
+    ids = (
+        np.array([i.removesuffix(".0") for i in table.column(roles["id"])], object) if "id" in roles else None
     )
-
-
-def _class_series(
-    table: Table, free: list[str], labels: set[str], mapping: Mapping[str, str]
-) -> tuple[Table, list[Series]]:
-    """The table with its lists spread over columns, and the columns that score the classes."""
-    for scale in ("logits", "probabilities"):
-        if named := mapping.get(scale):
-            columns = [named] if named in table else [name.strip() for name in named.split(",")]
-            columns = [table.header[table.index(name)] for name in columns]
-            if len(columns) == 1:
-                table, columns = class_columns.spread_list(table, columns[0])
-            return table, [class_columns.series_of(columns, labels)._replace(scale=scale, declared=True)]
-    if mapping.get("prediction"):
-        return table, []
-    columns = []
-    for name in free:
-        is_stem = re.fullmatch(class_columns.STEM, key(name))
-        table, spread = class_columns.spread_list(table, name) if is_stem else (table, [name])
-        columns += [c for c in spread if spelled(c) in labels or class_columns.holds_numbers(table, c)]
-    return table, class_columns.find_series(table, columns, labels)
+    gold = _class_numbers(table, written, classes)
+    return Logits(str(table.path), logits, gold, predicted, tuple(classes), seeds, ids), [*table.notes, note]
 
 
 def _filled(table: Table, column: str, role: str) -> list[str]:
@@ -208,11 +177,6 @@ def _filled(table: Table, column: str, role: str) -> list[str]:
     if "" in written:
         raise table.error(written.index(""), f"the {role} is empty.")
     return written
-
-
-def _ids(table: Table, column: str) -> np.ndarray:
-    """As written, except that pandas may have turned 7 into 7.0."""
-    return np.array([name.removesuffix(".0") for name in table.column(column)], dtype=object)
 
 
 def _seed_numbers(table: Table, column: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from plmlab.calibration.class_columns import listed, spelled
-from plmlab.calibration.logit_files import NO_SEED, Logits
+from plmlab.calibration.logit_files import Logits
 from plmlab.data.table import quoted
 from plmlab.errors import InputError
 
@@ -88,9 +88,8 @@ def _refuse_hidden_seeds(file: Logits) -> None:
     if file.ids is None or not 1 < (distinct := len(set(file.ids))) <= len(file.ids) / 2:
         return
     if len(set(zip(file.ids, file.labels.tolist(), strict=True))) == distinct:
-        seed = "" if file.seeds[0] == NO_SEED else " within a seed"
         raise InputError(
-            f"{file.source} repeats {distinct:,} ids over {len(file.ids):,} rows{seed}. "
+            f"{file.source} repeats {distinct:,} ids over {len(file.ids):,} rows. "
             "Name the column that tells the repeats apart with `--column seed=NAME`, "
             "or give `--column id=` if the rows are all different."
         )

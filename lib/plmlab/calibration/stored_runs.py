@@ -2,8 +2,8 @@
 
 import json
 import re
+import sys
 from collections import defaultdict
-from dataclasses import replace
 from fnmatch import fnmatch
 from glob import glob
 from pathlib import Path
@@ -36,8 +36,8 @@ def read_runs(name: str, out: Path) -> Logits:
     if any(not np.array_equal(other, labels[0]) for other in labels):
         raise InputError(f"The seeds of {name!r} were not all tested on the same rows.")
     seeds = np.repeat([record.seed for record in records], len(labels[0]))
-    found = from_arrays(name, np.concatenate(logits), np.concatenate(labels), seeds)
-    return replace(found, notes=(f"{name}: read {', '.join(record.id for record in records)}.",))
+    print(f"{name}: read {', '.join(record.id for record in records)}.", file=sys.stderr)
+    return from_arrays(name, np.concatenate(logits), np.concatenate(labels), seeds)
 
 
 def find_folders(name: str, out: Path) -> list[Path]:

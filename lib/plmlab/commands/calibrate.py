@@ -16,7 +16,7 @@ from plmlab.calibration.matching import by_seed, with_classes_of
 from plmlab.calibration.measures import check_bins, reliability, top_label
 from plmlab.errors import InputError
 from plmlab.files import replacing
-from plmlab.metrics.temperature import BoundWarning, Temperature, fit_temperature, supported_temperature
+from plmlab.metrics.temperature import AT_BOUND, FEWEST_MISTAKES, FEWEST_ROWS, BoundWarning, fit_temperature
 
 FOLDS = 5
 PICTURES = (".png", ".pdf", ".svg")
@@ -31,7 +31,7 @@ LINES = {
     "Brier score": "{brier:.4f}",
 }
 JUDGED = {
-    "test": "It is judged on the {rows:,} test rows, which did not fit it.",
+    "test": "It is judged on the test rows, which did not fit it.",
     "cross-validation": "It is judged by cross-validation: each row is scaled by a fit to other rows.",
 }
 
@@ -60,44 +60,33 @@ def calibrate_file(
     check_bins(bins)
     if figure and (figure.suffix.lower() not in PICTURES or figure.is_dir()):
         raise InputError(f"--figure takes a file that ends in .png, .pdf or .svg, not {figure}.")
-    first = read_scored(file, columns, encoding)
-    given = stacked(first)
-    held_out = stacked(with_classes_of(first, read_scored(test, columns, encoding))) if test else None
+    files = [read_logits(path, columns, encoding) for path in filter(None, [file, test])]
+    for unscored in (found.source for found in files if not found.logits.size):
+        raise InputError(f"{unscored} has predicted labels, but no scores for its classes. {HOW_TO_NAME}")
+    given = stacked(files[0])
+    held_out = stacked(with_classes_of(*files)) if test else None
     if held_out and same_rows(given, held_out):
         print(f"{test} holds the rows that fit the temperature, so it can't judge it.", file=sys.stderr)
         held_out = None
 
-    temperature, why_none = fit(given)
-    scaled = None
-    if not why_none:
-        scaled = (
-            held_out._replace(logits=held_out.logits / temperature) if held_out else cross_validated(given)
-        )
+    temperature, scaled = fitted(given), None
+    if temperature not in AT_BOUND:
+        scaled = Seeds(held_out.logits / temperature, held_out.labels) if held_out else cross_validated(given)
     report = {
-        **sizes(given),
-        "classes": len(first.classes),
-        "bins": bins,
         **measured(given, bins),
-        "temperature": temperature,
-        "why_no_temperature": why_none or None,
-        "judged_on": None if why_none else "test" if held_out else "cross-validation",
-        "test": sizes(held_out) | measured(held_out, bins) if held_out else None,
-        "scaled": measured(scaled, bins) if scaled else None,
+        "classes": given.logits.shape[2],
+        "bins": bins,
+        "temperature": 1.0 if temperature in AT_BOUND else temperature,
+        "temperature_warning": warning_about(temperature, given),
+        "judged_on": scaled and ("test" if held_out else "cross-validation"),
+        "test": held_out and measured(held_out, bins),
+        "scaled": scaled and measured(scaled, bins),
     }
     if figure:
         save_diagram(figure, (test if test and held_out else file).name, held_out or given, scaled, bins)
-    if as_json and why_none:
-        print(why_none, file=sys.stderr)
+    if as_json and report["temperature_warning"]:
+        print(report["temperature_warning"], file=sys.stderr)
     print(json.dumps(report, indent=1) if as_json else as_text(report))
-
-
-def read_scored(path: Path, columns: Mapping[str, str] | None, encoding: str | None) -> Logits:
-    found = read_logits(path, columns, encoding)
-    for note in found.notes:
-        print(note, file=sys.stderr)
-    if not found.logits.size:
-        raise InputError(f"{path} has predicted labels, but no scores for two classes or more. {HOW_TO_NAME}")
-    return found
 
 
 def stacked(file: Logits) -> Seeds:
@@ -114,23 +103,35 @@ def same_rows(first: Seeds, second: Seeds) -> bool:
     return np.allclose(digests[0], digests[1], rtol=0, atol=1e-4)  # a copy may be rounded
 
 
-def fit(seeds: Seeds) -> Temperature:
-    """One temperature for all seeds. They repeat the rows, so one seed alone must have enough of them."""
-    one = supported_temperature(seeds.logits[0], seeds.labels)
-    return one if one.why_none or len(seeds.logits) == 1 else supported_temperature(*seeds.pooled())
-
-
-def cross_validated(seeds: Seeds) -> Seeds:
-    """Each row's logits over a temperature that other rows fitted."""
-    folds = np.random.default_rng(0).permutation(len(seeds.labels)) % FOLDS
-    others = (Seeds(seeds.logits[:, folds != fold], seeds.labels[folds != fold]) for fold in range(FOLDS))
+def fitted(seeds: Seeds) -> float:
+    """One temperature for all seeds. It may lie at a bound."""
     with warnings.catch_warnings(action="ignore", category=BoundWarning):
-        fitted = np.array([fit_temperature(*part.pooled()) for part in others])
-    return seeds._replace(logits=seeds.logits / fitted[folds, None])
+        return fit_temperature(*seeds.pooled())
 
 
-def sizes(seeds: Seeds) -> dict[str, float]:
-    return {"rows": len(seeds.logits) * len(seeds.labels), "seeds": len(seeds.logits)}
+def warning_about(temperature: float, seeds: Seeds) -> str | None:
+    if temperature in AT_BOUND:
+        return f"No temperature was fitted: {AT_BOUND[temperature]}."
+    # Seeds repeat the rows, so one alone must have enough of them.
+    rows, mistakes = len(seeds.labels), round((seeds.logits.argmax(2) != seeds.labels).sum(1).mean())
+    if rows >= FEWEST_ROWS and mistakes >= FEWEST_MISTAKES:
+        return None
+    return (
+        f"Too few rows to trust this temperature: that takes {FEWEST_ROWS} rows with {FEWEST_MISTAKES} "
+        f"mistakes among them, and there are {rows:,} with {mistakes:,}."
+    )
+
+
+def cross_validated(seeds: Seeds) -> Seeds | None:
+    """Each row's logits over the temperature that other rows fitted, or as they are if those fitted none."""
+    if len(seeds.labels) < 2:
+        return None
+    folds = np.random.default_rng(0).permutation(len(seeds.labels)) % FOLDS
+    each = [
+        fitted(Seeds(seeds.logits[:, folds != fold], seeds.labels[folds != fold])) for fold in range(FOLDS)
+    ]
+    temperatures = np.where(np.isin(each, list(AT_BOUND)), 1, each)
+    return Seeds(seeds.logits / temperatures[folds, None], seeds.labels)
 
 
 def measured(seeds: Seeds, bins: int) -> dict[str, float]:
@@ -139,7 +140,8 @@ def measured(seeds: Seeds, bins: int) -> dict[str, float]:
     means = {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}
     ece = ece_estimate(dict(enumerate(top_label(z, seeds.labels) for z in seeds.logits)), bins).on_rows
     low, high = (ece.low, ece.high) if ece.rows > 1 else (0.0, 1.0)
-    return means | {"ece_low": max(low, 0.0), "ece_high": min(high, 1.0)}
+    sizes = {"rows": len(each) * len(seeds.labels), "seeds": len(each)}
+    return sizes | means | {"ece_low": max(low, 0.0), "ece_high": min(high, 1.0)}
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -151,14 +153,13 @@ def as_text(report: dict[str, Any]) -> str:
         rows[name] = [form.format(**values).replace("%", "") for values in shown.values()]
     lines = [f"Rows: {report['rows']:,}. Classes: {report['classes']:,}. Bins: {report['bins']:,}."]
     if (seeds := report["seeds"]) > 1:
-        lines.append(
-            f"They are {seeds} seeds of {report['rows'] // seeds:,} rows. Each measure is their mean."
-        )
+        lines.append(f"Each measure is the mean of {seeds} seeds of {report['rows'] // seeds:,} rows.")
     lines += ["", *(name.ljust(26) + "".join(c.rjust(18) for c in cells) for name, cells in rows.items()), ""]
-    if report["why_no_temperature"]:
-        return "\n".join([*lines, report["why_no_temperature"]])
-    lines.append(f"Temperature: {report['temperature']:.4f}. Divide the logits by it before softmax.")
-    return "\n".join([*lines, JUDGED[report["judged_on"]].format(**(report["test"] or report))])
+    if report["scaled"] or report["temperature"] != 1:
+        lines.append(f"Temperature: {report['temperature']:.4f}. Divide the logits by it before softmax.")
+    return "\n".join(
+        [*lines, *filter(None, [JUDGED.get(report["judged_on"]), report["temperature_warning"]])]
+    )
 
 
 def save_diagram(path: Path, title: str, judged: Seeds, scaled: Seeds | None, bins: int) -> None:

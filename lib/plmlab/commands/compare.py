@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,21 +50,19 @@ def compare_systems(
     encoding: str | None = None,
 ) -> None:
     check_known("metric", [metric], METRICS)
-    systems = []
-    for name in (str(a), str(b)):
-        path = Path(name).expanduser()
-        is_file = path.exists() and not path.is_dir()
-        found = read_logits(path, columns, encoding) if is_file else read_runs(name, out or project_folder())
-        for note in found.notes:
-            print(note, file=sys.stderr)
-        if metric != "accuracy" and not found.logits.size:
-            raise InputError(
-                f"{name} has predicted labels but no scores, so it has an accuracy and no {metric}."
-            )
-        systems.append(found)
-    first, second = systems
+    first, second = (
+        read_logits(path, columns, encoding)
+        if (path := Path(name).expanduser()).exists() and not path.is_dir()
+        else read_runs(str(name), out or project_folder())
+        for name in (a, b)
+    )
     if first.logits.size and second.logits.size:
         second = with_classes_of(first, second)
+    elif metric != "accuracy":
+        source = (second if first.logits.size else first).source
+        raise InputError(
+            f"{source} has predicted labels but no scores, so it has an accuracy and no {metric}."
+        )
     report = comparison(by_seed(first), by_seed(second), metric, untrained)
     print(json.dumps(report, indent=1) if as_json else report["summary"])
 

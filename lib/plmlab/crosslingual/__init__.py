@@ -1,10 +1,9 @@
 """Cross-lingual encoders: which to take, and which pre-training objective aligns languages best."""
 
 from plmlab.crosslingual.continuation import ContinuationRun
-from plmlab.crosslingual.corpus import Bitext
+from plmlab.crosslingual.corpus import Bitext, sampling_shares
 from plmlab.crosslingual.objectives.contrast import ranking_loss
 from plmlab.crosslingual.retrieval import RetrievalRun, retrieval_hits
-from plmlab.crosslingual.sampling import sampling_shares
 from plmlab.crosslingual.transfer import TransferRun
 
 __all__ = [

@@ -1,7 +1,6 @@
 """One encoder, pre-trained a little further by one recipe, and then scored."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, get_args
 
 import numpy as np
@@ -13,12 +12,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
-from plmlab.crosslingual.corpus import Bitext, meanings_of
+from plmlab.crosslingual.corpus import Bitext, meanings_of, sample_rows
 from plmlab.crosslingual.mixture import Mixture, Name, make_objectives
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objectives.contrast import Contrast
 from plmlab.crosslingual.retrieval import MAX_LENGTH, layer_vectors, score_retrieval
-from plmlab.crosslingual.sampling import sample_rows
 from plmlab.crosslingual.views import Pair, Vocabulary
 from plmlab.data import Data, Parallel
 from plmlab.data.splitting import limited
@@ -123,7 +121,7 @@ class ContinuationRun(Run):
             plane = PCA(2, svd_solver="full").fit_transform(points)
             result.arrays["plane"] = plane.reshape(len(self.examples), -1, 2)
         if self.export:
-            work.keep(lambda folder: self._export(model, tokenizer, folder))
+            work.keep(lambda folder: [part.save_pretrained(folder) for part in (model, tokenizer)])
         return result
 
     def _check(self) -> None:
@@ -191,8 +189,3 @@ class ContinuationRun(Run):
             hits = answers == np.array([row.label for row in tested])
             result.arrays[f"intents_{language}"] = hits
             result.scores.append(Score(data.name, "test", "accuracy", hits.mean(), language, "probe"))
-
-    @staticmethod
-    def _export(model: Any, tokenizer: Any, folder: Path) -> None:
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)

@@ -1,6 +1,7 @@
 """A picture of what each objective masks and may attend to, drawn from the objectives' own views."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import count
 
 import matplotlib.pyplot as plt
@@ -15,9 +16,8 @@ from plmlab.crosslingual.objectives.base import Objective
 from plmlab.crosslingual.objectives.contrast import XLCO, Ranking
 from plmlab.crosslingual.objectives.denoising import MASS, MBART, Decoding
 from plmlab.crosslingual.objectives.replaced import MRTD, TRTD
-from plmlab.crosslingual.objectives.veco import CrossAttentionMLM
-from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
-from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary
+from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM, VECO
+from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary, joined
 from plmlab.reporting.figures import COLOURS
 
 ENGLISH, SPANISH = ["my", "cat", "drinks", "milk"], ["mi", "gato", "bebe", "leche"]
@@ -35,7 +35,7 @@ TITLES: dict[type[Objective], str] = {
     TLM: "TLM\nthe pair as one input",
     CAMLM: "CAMLM\nfrom the other sentence alone",
     BTMLM: "BTMLM\nfirst invent a translation, then TLM",
-    CrossAttentionMLM: "VECO\nreads the other's last layer",
+    VECO: "VECO\nreads the other's last layer",
     MRTD: "MRTD\nfill the masks, then spot the fills",
     TRTD: "TRTD\nthe same, on the pair",
     Ranking: "Ranking\nmatch the two, within the batch",
@@ -59,7 +59,7 @@ def attention_of(objective: type[Objective], views: Sequence[View]) -> np.ndarra
     """For each two tokens, an index into SHADES."""
     blocks = [np.ones((len(view.ids),) * 2) if view.visible is None else view.visible for view in views]
     cells, first = block_diag(*blocks).astype(int), len(views[0].ids)
-    if objective is CrossAttentionMLM:
+    if objective is VECO:
         cells[cells == 0] = 2
     if issubclass(objective, Decoding):
         cells[first:, :first] = 1
@@ -69,15 +69,10 @@ def attention_of(objective: type[Objective], views: Sequence[View]) -> np.ndarra
 
 def draw_objective(axes: Axes, objective: type[Objective]) -> None:
     views = telling_views(objective)
-    ids, targets = (
-        np.concatenate([view.ids for view in views]),
-        np.concatenate([view.targets for view in views]),
-    )
+    ids, _, targets, _ = reduce(joined, views)
     names = [TOKENS[token] for token in ids]
-    answers = ["?" if target == VOCABULARY.mask else TOKENS[max(target, 0)] for target in targets]
-    rows = [
-        name if t == IGNORED else f"{name} → {a}" for name, t, a in zip(names, targets, answers, strict=True)
-    ]
+    arrows = {IGNORED: "", VOCABULARY.mask: " → ?"}
+    rows = [name + arrows.get(t, f" → {TOKENS[max(t, 0)]}") for name, t in zip(names, targets, strict=True)]
     colours = ListedColormap(list(SHADES.values()))
     axes.pcolormesh(attention_of(objective, views), cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.5)
     axes.set_xticks(np.arange(len(ids)) + 0.5, names, rotation=90)

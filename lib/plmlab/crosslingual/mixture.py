@@ -13,8 +13,7 @@ from plmlab.crosslingual.objectives.base import Example, Objective, views_of
 from plmlab.crosslingual.objectives.contrast import XLCO, Contrast, Ranking
 from plmlab.crosslingual.objectives.denoising import MASS, MBART
 from plmlab.crosslingual.objectives.replaced import MRTD, TRTD, Detector
-from plmlab.crosslingual.objectives.veco import CrossAttentionMLM
-from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
+from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM, VECO
 from plmlab.crosslingual.views import Pair, Vocabulary
 from plmlab.errors import InputError, unknown
 from plmlab.training.method import Method, Step
@@ -51,7 +50,7 @@ def make_objectives(
         "trtd": lambda: TRTD(detector()),
         "camlm": CAMLM,
         "btmlm": lambda: BTMLM(vocabulary),
-        "veco": lambda: CrossAttentionMLM(network),
+        "veco": lambda: VECO(network),
         "mass": lambda: MASS(network),
         "mbart": lambda: MBART(network),
     }

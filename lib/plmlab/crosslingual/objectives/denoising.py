@@ -14,15 +14,6 @@ MASS_RATE = 0.5
 MBART_RATE, MBART_SPAN = 0.35, 3.5
 
 
-def span_views(sentence: np.ndarray, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-    words = len(sentence) - 2
-    length = max(1, share_of(words, MASS_RATE, rng))
-    start = 1 + int(rng.integers(max(1, words - length + 1)))
-    source = sentence.copy()
-    source[start : start + length] = corrupted(sentence[start : start + length], vocabulary, rng)
-    return [plain(source), causal(sentence[start - 1 : start + length], start - 1)]
-
-
 def shuffled(words: np.ndarray, stops: Sequence[int], rng: np.random.Generator) -> np.ndarray:
     """The text's sentences in a random order."""
     sentences = np.split(words, np.flatnonzero(np.isin(words[:-1], stops)) + 1)
@@ -67,7 +58,14 @@ class MASS(Decoding):
 
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-        return [view for sentence in pair.sentences for view in span_views(sentence, vocabulary, rng)]
+        views = []
+        for text in pair.sentences:
+            words, noised = len(text) - 2, text.copy()
+            length = max(1, share_of(words, MASS_RATE, rng))
+            start = 1 + int(rng.integers(max(1, words - length + 1)))
+            noised[start : start + length] = corrupted(text[start : start + length], vocabulary, rng)
+            views += [plain(noised), causal(text[start - 1 : start + length], start - 1)]
+        return views
 
 
 class MBART(Decoding):

@@ -1,12 +1,13 @@
-"""Objectives in which the encoder itself predicts words: MLM, CLM, TLM, CAMLM and BTMLM."""
+"""Objectives in which the encoder itself predicts words: MLM, CLM, TLM, CAMLM, BTMLM and VECO's."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from plmlab.crosslingual.network import Network
-from plmlab.crosslingual.objectives.base import Example, Objective
+from plmlab.crosslingual.network import Batch, Network
+from plmlab.crosslingual.objectives.base import Example, Objective, views_of
 from plmlab.crosslingual.views import Pair, View, Vocabulary, across, causal, joined, masked, plain
 
 
@@ -70,3 +71,32 @@ class BTMLM(Objective):
             logits = network.word_logits(network(asking), asking)
         restoring.ids[asking.predicted] = self.first_word + logits[:, self.first_word :].argmax(1)
         return [network.word_loss(network(restoring), restoring)]
+
+
+class VECO(MLM):
+    """Restore each sentence's masks twice: alone, and while every layer attends to its translation."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.attentions = nn.ModuleList()
+        for _ in network.layers:
+            attention = nn.MultiheadAttention(network.hidden, network.heads, batch_first=True)
+            nn.init.zeros_(attention.out_proj.weight)  # so the pre-trained layers start undisturbed
+            self.attentions.append(attention)
+
+    def crossed(self, network: Network, batch: Batch, alone: Tensor) -> Tensor:
+        """The states when each view also reads its partner's last layer, which gets no gradient from it."""
+        partners = torch.arange(len(batch.real), device=alone.device) ^ 1
+        memory, padding = batch.padded(alone.detach())[partners], ~batch.real[partners]
+
+        def attend(layer: int, x: Tensor) -> Tensor:
+            read, _ = self.attentions[layer](batch.padded(x), memory, memory, padding, need_weights=False)
+            return x + batch.packed(read)
+
+        return network(batch, insert=attend)
+
+    def loss(self, network: Network, examples: Sequence[Example]) -> list[Tensor]:
+        batch = network.batch(views_of(examples))
+        alone = network(batch)
+        crossed = self.crossed(network, batch, alone)
+        return [network.word_loss(alone, batch) + network.word_loss(crossed, batch)]

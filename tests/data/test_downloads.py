@@ -4,10 +4,7 @@ import gzip
 import hashlib
 import io
 import json
-import os
 import socket
-import subprocess
-import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,54 +12,61 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from huggingface_hub import constants
 
 from plmlab.commands.data import fetch_data
-from plmlab.data import Choice, Labelled, Parallel, available, fetching, resolve, transfer
-from plmlab.data.catalogue import CATALOGUE, HOME_ASSISTANT
+from plmlab.data import Choice, Labelled, Parallel, available, fetching, resolve
+from plmlab.data.catalogue import CATALOGUE, HOME_ASSISTANT, REVISIONS
 from plmlab.data.store import cache_folder
 from plmlab.errors import InputError
 
+COMMIT = "abc123" * 6 + "abcd"
+
 
 class Handler(BaseHTTPRequestHandler):
-    """Like the Hub, it states a file's checksum and redirects to its storage."""
+    """Like the Hub, it states a file's commit and checksum."""
+
+    def do_HEAD(self):
+        server = self.server
+        server.requests.append((self.path, self.headers["Authorization"]))
+        if server.faults.get(self.path) == "silent":
+            server.released.wait()
+        elif (content := server.files.get(self.path)) is None:
+            self.send_error(404)
+        else:
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
 
     def do_GET(self):
-        server = self.server
-        server.requests.append(self.path)
-        content = server.files.get(self.path.removeprefix("/storage"))
-        fault = server.faults.get(self.path.removeprefix("/storage"))
-        if content is None:
-            return self.send_error(404)
-        if fault == "silent":
-            return server.released.wait()
-        if self.path.startswith("/datasets/"):
-            self.send_response(302)
-            self.send_header("X-Linked-ETag", f'"{hashlib.sha256(content).hexdigest()}"')
-            self.send_header("Location", f"/storage{self.path}")
-            return self.end_headers()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(
-            {"cut": content[:9], "stalls": content[:9], "wrong": content[::-1]}.get(fault, content)
-        )
-        return fault == "stalls" and server.released.wait()
+        if content := self.do_HEAD():
+            fault = self.server.faults.get(self.path)
+            self.wfile.write({"cut": content[:9], "wrong": content[::-1]}.get(fault, content))
 
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.faults, server.requests, server.released = {}, {}, [], threading.Event()
         address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("HF_ENDPOINT", address)
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        # huggingface_hub reads its environment once, when it is imported.
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setenv("HF_TOKEN", "secret")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(fetching, "GITHUB_FILES", address)
         monkeypatch.setattr(fetching, "GITHUB_ARCHIVES", address)
         monkeypatch.delenv("HF_HUB_OFFLINE")
-        monkeypatch.delenv("TRANSFORMERS_OFFLINE", raising=False)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.released.set()
@@ -80,10 +84,14 @@ def encoded(file, records):
 
 def publish(server, name, records, subset="", files=()):
     """Put the same records in each of the set's files, and return their addresses."""
-    copy = fetching.source_copy(name)
-    listing = {"sha": "abc123", "siblings": [{"rfilename": file} for file in ("test.md", *files)]}
+    copy = CATALOGUE[name].downloaded
+    listing = {
+        "id": copy.repository,
+        "sha": COMMIT,
+        "siblings": [{"rfilename": file} for file in ("test.md", *files)],
+    }
     server.files[f"/api/datasets/{copy.repository}"] = json.dumps(listing).encode()
-    base = f"/datasets/{copy.repository}/resolve/{copy.revision or 'abc123'}"
+    base = f"/datasets/{copy.repository}/resolve/{REVISIONS.get(copy.repository, COMMIT)}"
     published = {f"{base}/{file}": encoded(file, records) for file in files or copy.names(subset)}
     server.files |= published
     return list(published)
@@ -137,7 +145,7 @@ def test_each_schema_of_the_hub_is_downloaded_once_and_understood(server, label)
     assert {*splits.train, *splits.dev, *splits.test} == {expected}
     assert (server.requests, data.downloads()) == ([], [])
     (revision,) = cache_folder().rglob("revision.txt")
-    assert revision.read_text().split()[1] == (fetching.source_copy(name).revision or "abc123")
+    assert revision.read_text().split()[1] == REVISIONS.get(CATALOGUE[name].downloaded.repository, COMMIT)
 
 
 def test_the_hub_and_a_folder_give_the_same_splits(server, write, tmp_path, monkeypatch):
@@ -155,24 +163,17 @@ def test_the_hub_and_a_folder_give_the_same_splits(server, write, tmp_path, monk
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [
-        ("cut", "cut off"),
-        ("wrong", "wrong checksum"),
-        ("stalls", "fell silent"),
-        ("gone", "404"),
-        ("html", "format"),
-    ],
+    [("cut", "complete message"), ("wrong", "wrong checksum"), ("gone", "404"), ("html", "format")],
 )
 def test_a_failed_transfer_leaves_nothing_and_the_next_one_works(
     server, tmp_path, monkeypatch, fault, message
 ):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # between huggingface_hub's tries
     last = publish(server, "obqa", OBQA)[-1]
     server.faults[last] = fault
     server.files[last] = {"gone": None, "html": b"<html>"}.get(fault, server.files[last])
-    with monkeypatch.context() as patch:
-        patch.setattr(transfer, "SILENCE_SECONDS", 1 if fault == "stalls" else 10)
-        with pytest.raises(OSError, match=f"Can't fetch obqa: .*{message}"):
-            fetch_data(["obqa"], tmp_path / "data")
+    with pytest.raises(OSError, match=f"Can't fetch obqa: .*{message}"):
+        fetch_data(["obqa"], tmp_path / "data")
     assert files_in(tmp_path / "data") == []
     server.faults.clear()
     publish(server, "obqa", OBQA)
@@ -181,24 +182,21 @@ def test_a_failed_transfer_leaves_nothing_and_the_next_one_works(
     assert available("obqa")
 
 
-def test_a_silent_hub_is_waited_for_once_by_all_processes(server, monkeypatch):
-    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "100000")
-    monkeypatch.setattr(transfer, "ANSWER_SECONDS", 0.3)
-    server.faults = dict.fromkeys(publish(server, "obqa", OBQA), "silent")
+def test_a_silent_hub_is_waited_for_once(server, monkeypatch):
+    monkeypatch.setattr(fetching, "ANSWER_SECONDS", 0.3)
+    server.faults = dict.fromkeys(["/", *publish(server, "obqa", OBQA)], "silent")
     assert resolve("obqa", profile="quick").sample
     assert resolve("snli", profile="quick").sample
-    code = "from plmlab.data import resolve; print(resolve('csqa', profile='quick').sample)"
-    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ, text=True) == "True\n"
-    assert all("openbookqa" in path for path in server.requests)
+    assert server.requests == [("/", None)]
     server.faults.clear()
-    monkeypatch.setattr(transfer, "ANSWER_SECONDS", 5)
+    monkeypatch.setattr(fetching, "ANSWER_SECONDS", 5)
     assert not resolve("obqa", profile="cpu").sample  # which always tries
 
 
 def test_a_refused_connection_names_the_host(server, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(InputError, match=r"127\.0\.0\.1:\d+ can't be reached"):
             resolve("obqa", profile="cpu")
 
@@ -222,6 +220,7 @@ def test_a_pinned_address_must_match_its_checksum(server, write, monkeypatch):
     assert files_in(cache_folder()) == []
     server.files["/repo/law.test.de"] = right
     assert resolve("law", profile="cpu").load().train[1] == Parallel("law.dev.en 2", "law.dev.de 2")
+    assert {token for _, token in server.requests} == {None}, "the Hub's token goes to the Hub alone"
 
 
 def test_every_other_set_has_pinned_addresses():
@@ -229,9 +228,9 @@ def test_every_other_set_has_pinned_addresses():
     needed = {
         f"{name}/{file}"
         for name, entry in CATALOGUE.items()
-        if not fetching.source_copy(name).repository and name not in ("ha_intents", "tatoeba_train")
+        if not entry.downloaded.repository and name not in ("ha_intents", "tatoeba_train")
         for subset in entry.subsets or [""]
-        for file in fetching.source_copy(name).names(subset)
+        for file in entry.downloaded.names(subset)
     }
     assert pinned == needed
 

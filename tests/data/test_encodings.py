@@ -8,7 +8,7 @@ TEXTS = [
     ("cp1252", ["Le « thé » est prêt", "CAFÉ’s menu", "Du pain"]),
     ("cp1252", ["«\xa0Été\xa0» rime avec thé", "À bientôt, mon frère"]),
     ("cp1252", ["The sky is ……………… today"]),
-    ("cp1252", ["„Fuß“"]),
+    ("cp1252", ["„Fuß“ und Größe"]),
     ("cp1252", ["café ——————"]),
     ("gbk", ["我们明天去公园散步。", "这本书很有意思", "请把门关上"]),
     ("cp932", ["明日は公園を散歩します。", "この本は面白い", "ドアを閉めてください"]),
@@ -42,6 +42,13 @@ def test_an_encoding_that_is_not_among_ours_is_refused(write):
     texts = ["Zażółć gęślą jaźń", "Żółć i żółw"]
     with pytest.raises(InputError, match="give `--encoding`"):
         read_table(write("a.csv", saved(texts, "cp1250")))
+
+
+def test_bytes_that_are_as_much_utf8_as_not_are_refused(write):
+    path = write("a.csv", saved(["„Fuß“"], "cp1252"))  # the bytes of ß“ are one letter in UTF-8
+    with pytest.raises(InputError, match=r"row 2: .*give `--encoding`"):
+        read_table(path)
+    assert read_table(path, encoding="cp1252").column("text") == ["„Fuß“"]
 
 
 def test_inspect_names_the_encoding(write, capsys):

@@ -280,6 +280,15 @@ def test_a_sheets_cells_without_a_header_are_reported(tmp_path):
     assert "in 1 of the rows, first in row 3" in read_table(tmp_path / "a.xlsx").notes[0]
 
 
+def test_a_sheet_without_a_header_has_every_column_that_any_row_fills(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["=)"], ["hello"], ["goodbye", "bye"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    found = read_examples(tmp_path / "a.xlsx", "label", columns={"text": "1", "label": "2"})
+    assert [(row.text, row.label) for row in found] == [("=)", None), ("hello", None), ("goodbye", "bye")]
+
+
 def test_two_files_of_one_name_are_refused(write):
     rows = "text,label\n" + "".join(f"text {i},{i % 2}\n" for i in range(20))
     one, other = (resolve(str(write(f"{folder}/train.csv", rows)), profile="quick") for folder in "ab")

@@ -100,7 +100,7 @@ def test_a_data_folder(write, tmp_path, monkeypatch, capsys):
         "2": "different",
         "0": "different",
     }
-    assert "1 rows of the test set have no agreed label" in splits.notes[1]
+    assert "1 rows have no agreed label" in splits.notes[1]
     assert resolve("twitterppdb", profile="smoke").sample
 
     write("xnli/dev-es.tsv", "a\tb\tneutral\n")

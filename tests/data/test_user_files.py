@@ -1,6 +1,7 @@
 import pytest
 
 from plmlab.data import resolve
+from plmlab.errors import InputError
 
 ALIKE = {
     "text,label": ["Item {0} is fine,x", "item  {0} IS fine!,y"],
@@ -45,6 +46,17 @@ def test_rows_of_a_users_test_file_that_are_in_train_are_counted(write, capsys):
 def test_the_header_tells_the_target_language(write, header, columns, language):
     path = write("a.csv", header + "".join(f"\na {i},b {i}" for i in range(5)))
     assert resolve(str(path), columns=columns, profile="quick").target_language == language
+
+
+def test_a_test_file_in_the_other_direction_is_refused(write):
+    train = str(write("train.csv", "de,fr" + "".join(f"\nSatz {i},phrase {i}" for i in range(5))))
+    test = str(write("test.csv", "fr,de\noui,ja\n"))
+    with pytest.raises(
+        InputError, match=r"test\.csv translates fr into de, but the training data de into fr"
+    ):
+        resolve(train, test_file=test, profile="quick")
+    named = resolve(train, test_file=test, columns={"source": "de", "target": "fr"}, profile="quick")
+    assert named.load().test[0].source == "ja"
 
 
 def test_file_endings_and_the_catalogue_tell_it_too(write):

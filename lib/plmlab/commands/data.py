@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
-from plmlab.data.fetching import fetch, source_copy
+from plmlab.data.fetching import DownloadError, fetch
 from plmlab.data.store import cache_folder, check_folder, data_folder, locate, read_files, required, stamps
-from plmlab.data.transfer import DownloadError
 from plmlab.errors import InputError
 
 
@@ -41,7 +40,7 @@ def list_data(folder: Path | None) -> None:
     rows = [("name", "task", "state", "train / dev / test", "fetched from")]
     for name, subset in _with_subsets(list(CATALOGUE)):
         state, sizes = _state(name, subset, (folder, cache_folder()))
-        source = source_copy(name).repository or "GitHub"
+        source = CATALOGUE[name].downloaded.repository or "GitHub"
         rows.append((label_of(name, subset), CATALOGUE[name].task, state, sizes, source))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -6,9 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from plmlab.data.examples import Choice, Labelled, Task
-from plmlab.data.reading import Understood, check_task, find_files, understand
-from plmlab.data.splitting import is_labelled
+from plmlab.data.examples import Choice, Labelled, Task, has_answer
+from plmlab.data.reading import Understood, check_task, read_file, with_encoding
 
 SHOWN_ROWS = 5
 SHOWN_LABELS = 20
@@ -43,7 +42,7 @@ def _summary(file: Path, task: Task, found: Understood) -> list[str]:
     lines += [f"  {role}: {', '.join(map(_short, names))}" for role, names in found.roles.items()]
     if found.unused:
         lines.append(f"  not used: {', '.join(map(_short, found.unused[:SHOWN_LABELS]))}")
-    answered = [row for row in examples if (row.target if task == "parallel" else is_labelled(row))]
+    answered = [row for row in examples if has_answer(row)]
     if answered and task != "parallel":
         counts = Counter(row.answer + 1 if task == "choice" else row.label for row in answered)
         shown = sorted(counts.most_common(SHOWN_LABELS))
@@ -67,9 +66,7 @@ def inspect_file(
 ) -> None:
     """Print a user's file as the studies would understand it."""
     kind = check_task(task)
-    (found,) = understand([find_files(file, kind)], kind, columns, answer_format, encoding)
-    for note in found.notes:
-        print(note, file=sys.stderr)
+    found = read_file(file, kind, with_encoding(columns, encoding), answer_format)
     terminal = sys.stdout.encoding or "utf-8"
     if as_json:
         for example in found.examples:

@@ -1,8 +1,11 @@
-"""How a user names a pair of line-aligned files: `corpus.en` beside its one sibling, or `a.en+b.de`."""
+"""Line-aligned files, which a user names as `corpus.en` beside its one sibling, or as `a.en+b.de`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from plmlab.data.examples import Parallel
+from plmlab.data.text import split_lines
 from plmlab.errors import InputError
 
 SIDE = re.compile(r"(.+[._-])([a-z]{2,3}(?:[-_][A-Z]{2})?|source|target)")
@@ -20,7 +23,7 @@ def _side(path: Path) -> tuple[str, str] | None:
     return match[1], match[2]
 
 
-def named_files(name: str | Path) -> tuple[Path, ...]:
+def _named_files(name: str | Path) -> tuple[Path, ...]:
     """The file, or the two that a `+` joins. The second may be given relative to the first."""
     whole = Path(name).expanduser()
     text = str(name)
@@ -31,10 +34,10 @@ def named_files(name: str | Path) -> tuple[Path, ...]:
     return (whole,)
 
 
-def aligned_files(name: str | Path) -> tuple[Path, ...]:
-    """Like `named_files`, but a file named for a language brings its translation, if one lies beside it."""
-    files = named_files(name)
-    if len(files) == 2 or not files[0].is_file() or not (given := _side(files[0])):
+def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
+    """For parallel text, a file named for a language brings its translation, if one lies beside it."""
+    files = _named_files(name)
+    if files[1:] or task in ("choice", "label") or not files[0].is_file() or not (given := _side(files[0])):
         return files
     sides = {path: _side(path) for path in sorted(files[0].parent.iterdir(), reverse=True) if path.is_file()}
     others = {side[1]: path for path, side in sides.items() if side and side[0] == given[0] and side != given}
@@ -45,3 +48,14 @@ def aligned_files(name: str | Path) -> tuple[Path, ...]:
             f"Name both sides, as in {files[0]}+{names[0]}."
         )
     return (*files, *others.values())
+
+
+def side_by_side(files: Sequence[Path], texts: Sequence[str]) -> list[Parallel]:
+    """The lines of two files' texts. A blank line keeps its place."""
+    sources, targets = ([line.strip() for line in split_lines(text)] for text in texts)
+    if any(sources[len(targets) :] + targets[len(sources) :]):
+        raise InputError(
+            f"{files[0]} has {len(sources):,} lines and {files[1]} has {len(targets):,}: "
+            "line-aligned files must have as many."
+        )
+    return list(map(Parallel, sources, targets))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from plmlab.data.table import key, quoted
 from plmlab.data.text import broken
-from plmlab.errors import unknown
 
 SETTING = "`--answer-format` (`answer_format` in a notebook)"
 
@@ -63,11 +62,6 @@ FORMATS: dict[str, Callable[[Written], int | None]] = {
     "one-based": partial(_by_number, 1),
     "text": _by_text,
 }
-
-
-def check_format(answer_format: str) -> None:
-    if answer_format != "auto" and answer_format not in FORMATS:
-        raise unknown("answer format", answer_format, ["auto", *FORMATS])
 
 
 def _readings(written: Written, answer_format: str) -> dict[str, int]:

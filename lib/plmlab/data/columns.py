@@ -6,8 +6,7 @@ from string import ascii_lowercase
 
 from plmlab.data.examples import Task
 from plmlab.data.languages import language_in, language_named
-from plmlab.data.table import Table, key, quoted_if_odd
-from plmlab.errors import InputError, unknown
+from plmlab.data.table import key
 
 Roles = dict[str, tuple[str, ...]]
 """The columns of each role that has any. Only `options` and `target` can have several."""
@@ -77,12 +76,6 @@ def _languages(header: Sequence[str]) -> list[str]:
     return sorted(found, key=lambda name: language_in(name) != "en")
 
 
-def check_mapping(task: Task, mapping: Mapping[str, str]) -> None:
-    for role in mapping:
-        if role not in NAMES[task]:
-            raise unknown(f"column role for the task {task}:", role, NAMES[task])
-
-
 def match_roles(header: Sequence[str], task: Task, mapping: Mapping[str, str]) -> Roles:
     """The user's mapping, then the usual names for the remaining roles. An empty name switches a role off."""
     roles: Roles = {}
@@ -121,12 +114,3 @@ def count_known(cells: Sequence[str], task: Task, mapping: Mapping[str, str]) ->
     roles = match_roles(names, task, mapping)
     found = {role for role in roles if all(key(name) in present for name in roles[role])}
     return len(found) if found.issuperset(REQUIRED[task]) else 0
-
-
-def missing_column(table: Table, role: str) -> InputError:
-    names = ", ".join(map(quoted_if_odd, table.header[:20]))
-    hint = " (several as `options=A,B,C`)" if role == "options" else ""
-    return InputError(
-        f"{table.path} has no column for the {role} among: {names}. {HOW_TO_MAP.format(role)}{hint}. "
-        "If the file has no header, give the columns' numbers, from 1."
-    )

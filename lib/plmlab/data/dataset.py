@@ -13,27 +13,19 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from plmlab import events
+from plmlab.data import store
+from plmlab.data.aligned import find_files
 from plmlab.data.builtin import load_sample
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.examples import Splits, Task
-from plmlab.data.fetching import fetch
+from plmlab.data.fetching import DownloadError, fetch
 from plmlab.data.languages import language_in
-from plmlab.data.reading import check_task, find_files, guess_task
+from plmlab.data.reading import check_task, guess_task, with_encoding
 from plmlab.data.splitting import limited
-from plmlab.data.store import (
-    Stamps,
-    cache_folder,
-    check_folder,
-    data_folder,
-    load_real,
-    locate,
-    required,
-    stamps,
-)
-from plmlab.data.transfer import DownloadError
-from plmlab.data.user_files import OwnFiles, load_files
+from plmlab.data.store import Stamps, load_real
+from plmlab.data.user_files import UserFiles, load_files
 from plmlab.errors import InputError, unknown
-from plmlab.profiles import PROFILES, find_profile
+from plmlab.profiles import find_profile
 from plmlab.settings import Input
 
 KINDS = {"choice": "multiple-choice questions", "label": "labelled texts", "parallel": "parallel text"}
@@ -52,7 +44,7 @@ class Data(Input):
     """At most this many rows: a fixed draw, which holds that of every lower limit."""
     dev: int | None = Field(default=None, ge=0)
     test: int | None = Field(default=None, ge=0)
-    own: OwnFiles | None = None
+    own: UserFiles | None = None
     """The user's files, for a set that is not in the catalogue."""
 
     @model_validator(mode="after")
@@ -110,9 +102,16 @@ class Data(Input):
             return self.own.stamps()
         if self.sample:
             return ()
-        if cause := _obtain(self.name, self.subset, retry=True):
-            raise _not_here(self, cause)
-        return stamps(path for needed in required(self.name, self.subset) for path in locate(*needed))
+        try:
+            _obtain(self, retry=True)
+        except DownloadError as error:
+            raise InputError(
+                f"The data set {self.label} is not on this machine, and can't be downloaded ({error}). "
+                f"Run `plmlab data fetch {self.name} --data DIR` where it can, "
+                "and give that folder as `--data DIR` or PLMLAB_DATA."
+            ) from error
+        needed = store.required(self.name, self.subset)
+        return store.stamps(path for name, subset in needed for path in store.locate(name, subset))
 
 
 @lru_cache(maxsize=128)
@@ -135,7 +134,7 @@ def _fingerprint(data: Data, files: Stamps) -> str:
 
 
 def _missing(name: str, subset: str) -> list[tuple[str, str]]:
-    return [needed for needed in required(name, subset) if not locate(*needed)]
+    return [needed for needed in store.required(name, subset) if not store.locate(*needed)]
 
 
 def available(name: str, subset: str = "") -> bool:
@@ -143,22 +142,9 @@ def available(name: str, subset: str = "") -> bool:
     return not _missing(name, subset)
 
 
-def _obtain(name: str, subset: str, *, retry: bool) -> str:
-    """Download what is missing into the cache. Returns why that failed, or nothing."""
-    try:
-        for needed in _missing(name, subset):
-            fetch(*needed, cache_folder(), retry=retry)
-    except DownloadError as error:
-        return str(error)
-    return ""
-
-
-def _not_here(data: Data, cause: str) -> InputError:
-    return InputError(
-        f"The data set {data.label} is not on this machine, and can't be downloaded ({cause}). "
-        f"Run `plmlab data fetch {data.name} --data DIR` where it can, "
-        "and give that folder as `--data DIR` or PLMLAB_DATA."
-    )
+def _obtain(data: Data, *, retry: bool) -> None:
+    for needed in _missing(data.name, data.subset):
+        fetch(*needed, store.cache_folder(), retry=retry)
 
 
 def _say(text: str) -> None:
@@ -168,14 +154,15 @@ def _say(text: str) -> None:
 
 def _checked(data: Data, profile: str) -> Data:
     """The catalogue set if this profile can have it, and otherwise the sample or an error."""
-    check_folder(folder := data_folder())
-    insists = PROFILES[profile].sample == "never"
-    if cause := _obtain(data.name, data.subset, retry=insists):
-        if insists:
-            raise _not_here(data, cause)
-        _say(f"{data.label} can't be had ({cause}), so the model-written built-in sample stands in.")
+    store.check_folder(folder := store.data_folder())
+    if (allowed := find_profile(profile)).sample == "never":
+        data._stamps()  # which downloads it, or says how to get it
+    try:
+        _obtain(data, retry=False)
+    except DownloadError as error:
+        _say(f"{data.label} can't be had ({error}), so the model-written built-in sample stands in.")
         return data.replace(sample=True)
-    if PROFILES[profile].needs_all_rows and (rows := load_real(data.name, data.subset).rows) < data.published:
+    if allowed.needs_all_rows and (rows := load_real(data.name, data.subset).rows) < data.published:
         into = f" --data {folder}" if folder else ""
         raise InputError(
             f"This copy of {data.label} has {rows:,} of the {data.published:,} published rows, "
@@ -237,9 +224,8 @@ def resolve(
 
     if not (files := _existing(name, task, "dataset")):
         raise unknown("data set", name, CATALOGUE)
-    mapping = {role: str(column) for role, column in (columns or {}).items()}
-    mapping |= {"encoding": encoding} if encoding else {}
-    user = OwnFiles(
+    mapping = with_encoding(columns, encoding)
+    user = UserFiles(
         task=(kind := check_task(task) if task else guess_task(files, mapping)),
         train=files,
         dev=_existing(dev_file, kind, "dev_file"),

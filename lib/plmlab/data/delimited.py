@@ -10,20 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from plmlab.data.table import (
-    HEADER_ROWS,
-    Recognise,
-    Row,
-    Table,
-    check_size,
-    filled,
-    find_header,
-    from_rows,
-    numbered,
-    title_note,
-    trimmed,
-)
-from plmlab.data.text import MAX_ROW_CHARACTERS, broken, split_lines, suffix
+from plmlab.data.table import HEADER_ROWS, Recognise, Row, Table, filled, find_header, from_rows, numbered
+from plmlab.data.text import MAX_BYTES, broken, split_lines, suffix
 from plmlab.errors import InputError
 
 ARROW_FROM = 1_000_000
@@ -37,7 +25,7 @@ def _unquoted(field: str) -> str:
 
 def _rows(lines: list[str], separator: str, start: int = 0, path: Path | None = None) -> Iterator[Row]:
     """The rows that aren't blank. Given the file's `path`, an unclosed quote in a CSV is an error."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    csv.field_size_limit(MAX_BYTES)
     while (first := start) < len(lines):
         rest = (lines[i] + "\n" for i in range(first, len(lines)))
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
@@ -99,7 +87,7 @@ def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_
     try:
         columns = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_ROW_CHARACTERS // 2),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns
@@ -117,25 +105,16 @@ def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_
     return Table(path, tuple(header), (first_row + np.flatnonzero(kept)).tolist(), columns)
 
 
-def read_delimited(path: Path, text: str, recognise: Recognise, has_header: bool) -> Table:
-    check_size(path, text.count("\n"), 1)
-    lines = split_lines(text, path)
+def read_delimited(path: Path, text: str, recognise: Recognise | None) -> Table:
+    lines = split_lines(text)
     if declared := re.fullmatch(r'(?i)"?sep=([\t;,|])"?', lines[0]):
         lines[0] = ""
-    if not (separator := declared[1] if declared else _separator(path, lines, recognise)):
-        return _read_plain(path, lines, recognise, has_header)
+    if not (separator := declared[1] if declared else _separator(path, lines, recognise or (lambda _: 0))):
+        return _read_plain(path, lines, recognise)
     if not (top := list(islice(_rows(lines, separator), HEADER_ROWS))):
         raise InputError(f"{path} is empty.")
-    if has_header:
-        position = find_header(top, recognise)
-        header_row, cells = top[position]
-        header, notes = trimmed(cells), title_note(path, position, header_row)
-        start = header_row + "".join(cells).count("\n")
-    else:
-        header = numbered(Counter(len(trimmed(cells)) for _, cells in top).most_common(1)[0][0])
-        notes, start = (), 0
-    check_size(path, len(lines) - start, len(header))
-
+    header, header_row, notes = find_header(path, top, recognise)
+    start = header_row and header_row + "".join(dict(top)[header_row]).count("\n")
     if len(text) >= ARROW_FROM and "\r" not in text:
         body = "\n".join([*lines[start:], ""])
         if table := _with_arrow(path, body, separator, header, start + 1):
@@ -144,9 +123,9 @@ def read_delimited(path: Path, text: str, recognise: Recognise, has_header: bool
     return from_rows(path, header, rows or list(_rows(lines, separator, start, path)), notes)
 
 
-def _read_plain(path: Path, lines: list[str], recognise: Recognise, has_header: bool) -> Table:
+def _read_plain(path: Path, lines: list[str], recognise: Recognise | None) -> Table:
     """One text a line."""
     rows = [(number, [line]) for number, line in enumerate(lines, 1) if line.strip()]
-    if has_header and rows and recognise(header := [_unquoted(rows[0][1][0]).strip()]):
+    if recognise and recognise(header := [_unquoted(rows[0][1][0]).strip()]):
         return from_rows(path, header, [(number, [_unquoted(line)]) for number, (line,) in rows[1:]])
     return from_rows(path, numbered(1), rows)

@@ -41,6 +41,12 @@ class Parallel:
 Example = TypeVar("Example")
 
 
+def has_answer(example: Choice | Labelled | Parallel) -> bool:
+    if isinstance(example, Choice):
+        return example.answer is not None
+    return bool(example.label if isinstance(example, Labelled) else example.target)
+
+
 @dataclass(frozen=True)
 class Splits(Generic[Example]):
     """A data set's examples. A split that the set doesn't have is empty."""

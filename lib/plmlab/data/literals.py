@@ -24,7 +24,6 @@ TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-MAX_DEPTH = 20
 
 
 def _unescaped(literal: str) -> str:
@@ -55,7 +54,7 @@ def parse_literal(text: str) -> Any:
     try:
         for token in TOKEN.finditer(text):
             kind, items = token.lastgroup, stack[-1][1]
-            if kind == "other" or len(stack) > MAX_DEPTH:
+            if kind == "other":
                 return None
             if kind == "opening":
                 stack.append((token[0], []))

@@ -2,27 +2,24 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from plmlab.data.literals import parse_literal
-from plmlab.data.table import Table, check_size, key, numbered, quoted
+from plmlab.data.table import Table, key, numbered, quoted
 from plmlab.data.text import MAX_BYTES, broken, too_large
 from plmlab.errors import InputError
 
-MAX_DEPTH = 10
-"""Fields nested deeper are no columns of their own."""
 BETWEEN = re.compile(r"(?:[\s,\ufeff]++|//[^\n]*+)*+")
 Record = tuple[int, Any]
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        names = [name for name, _ in pairs]
-        twice = next(name for name, first in zip(names, [*fields, None], strict=False) if name != first)
+    if len(fields := dict(pairs)) < len(pairs):
+        ((twice, _),) = Counter(name for name, _ in pairs).most_common(1)
         raise ValueError(f"the key {quoted(twice)} stands twice in one object.")
     return fields
 
@@ -48,17 +45,19 @@ def _values(path: Path, text: str) -> Iterator[Record]:
                 json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise broken(path, line, "an escape such as \\ud83d stands for half a character.") from None
-        except RecursionError:
-            raise broken(path, line, "nested deeper than a table can be.") from None
         except json.JSONDecodeError as error:
             # A row of JSON Lines that is cut short only fails on the next one.
-            one_line = text[gap.end() : gap.end() + 1] == "{" and text[gap.end() + 1 : gap.end() + 2] != "\n"
+            one_line = text.startswith("{", gap.end()) and not text.startswith("{\n", gap.end())
             cause = f"not valid JSON ({error.msg.removesuffix(' at').lower()})."
             raise broken(path, line if one_line else error.lineno, cause) from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise broken(path, line, str(error)) from None
         yield line, value
         line += text.count("\n", gap.end(), position)
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
 def _squad(articles: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -85,8 +84,7 @@ def _unwrapped(path: Path, value: Any) -> list[Any]:
     are_lists = all(isinstance(part, list) and part and not isinstance(part[0], dict) for part in parts)
     if parts and are_lists:  # one list a column
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    lists = [name for name, part in value.items() if isinstance(part, list) and part]
-    lists = [name for name in lists if isinstance(value[name][0], dict)]
+    lists = [name for name, part in value.items() if _holds_objects(part)]
     lists = [name for name in lists if key(name) not in ("choices", "options", "answers")]
     if len(lists) > 1:
         raise InputError(f"{path} holds several lists of records ({', '.join(lists)}). Save one to a file.")
@@ -96,11 +94,11 @@ def _unwrapped(path: Path, value: Any) -> list[Any]:
 
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+    if _holds_objects(value):
         items = [{key(field): cell for field, cell in item.items()} for item in value]
         for field in dict.fromkeys(field for item in items for field in item):
             yield f"{name}.{field}", [item.get(field) for item in items]
-    elif isinstance(value, dict) and name.count(".") < MAX_DEPTH:
+    elif isinstance(value, dict):
         for field, cell in value.items():
             yield from _flattened(cell, f"{name}.{field.strip()}" if name else field.strip())
     else:
@@ -119,7 +117,6 @@ def _from_records(path: Path, records: list[Record]) -> Table:
         for name, cell in _flattened(record, ""):
             column = columns.setdefault(spellings.setdefault(key(name), name), {})
             (columns.setdefault(name, {}) if i in column else column)[i] = cell
-        check_size(path, len(records), len(columns))
     cells = [[column.get(i) for i in range(len(records))] for column in columns.values()]
     return Table(path, tuple(columns), [row for row, _ in records], cells)
 
@@ -129,7 +126,7 @@ def with_fields(table: Table, name: str) -> Table:
     records = []
     for row, text in zip(table.rows, table.column(name), strict=True):
         value = parse_literal(text) if text else []
-        if not all(isinstance(item, dict) for item in (value if isinstance(value, list) else [value])):
+        if value != [] and not isinstance(value, dict) and not _holds_objects(value):
             return table
         records.append((row, {name: value}))
     fields, j = _from_records(table.path, records), table.index(name)
@@ -141,7 +138,6 @@ def with_fields(table: Table, name: str) -> Table:
 
 def read_json(path: Path, text: str) -> Table:
     """In JSON Lines a row is a line. In one JSON value it is a record's position, from 1."""
-    check_size(path, text.count("\n"), 1)
     records = list(_values(path, text))
     if len(records) == 1:
         try:
@@ -169,7 +165,6 @@ def read_parquet(path: Path, content: bytes) -> Table:
 
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        check_size(path, file.metadata.num_rows, file.metadata.num_columns)
         if sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)) > MAX_BYTES:
             raise too_large(path)
         table = file.read()

@@ -5,32 +5,27 @@ import sys
 from pathlib import Path
 
 from plmlab.data.formats import TABLE_SUFFIXES, read_table
-from plmlab.data.table import as_text, quoted_if_odd
-from plmlab.data.text import decode, guess_encoding, guess_note, read_bytes, suffix
+from plmlab.data.table import as_text
+from plmlab.data.text import decode, read_bytes, suffix
 from plmlab.errors import InputError
 
 COLUMNS = ("passage", "text", "context", "paragraph", "content", "contents", "fact", "body", "document")
 TEXT_SUFFIXES = (".txt", ".md", ".rst", ".text", "")
 
 
-def _passages(path: Path) -> list[str]:
+def _passages(path: Path) -> tuple[list[str], tuple[str, ...]]:
+    """And the notes on how they were read."""
     if suffix(path) not in TABLE_SUFFIXES:
-        encoding = guess_encoding(content := read_bytes(path), path)
-        for note in guess_note(path, encoding):
-            print(note, file=sys.stderr)
-        text = decode(content, path, encoding).strip()
-        paragraphs = re.split(r"\n\s*\n", text)
-        return [
-            as_text(" ".join(part.split())) for part in (paragraphs if paragraphs[1:] else text.split("\n"))
-        ]
+        text, _, notes = decode(read_bytes(path), path)
+        paragraphs = re.split(r"\n\s*\n", text.strip())
+        parts = paragraphs if paragraphs[1:] else text.split("\n")
+        return [as_text(" ".join(part.split())) for part in parts], notes
     table = read_table(path, expect=COLUMNS)
-    for note in table.notes:
-        print(note, file=sys.stderr)
     names = [name for name in COLUMNS if name in table] or (table.header if len(table.header) == 1 else ())
     if not names:
-        found = ", ".join(map(quoted_if_odd, table.header[:20]))
+        found = ", ".join(table.shown_names())
         raise InputError(f"{path} has no column of passages among: {found}. Call it `text` or `passage`.")
-    return table.column(names[0])
+    return table.column(names[0]), table.notes
 
 
 def read_passages(path: str | Path) -> list[str]:
@@ -46,7 +41,9 @@ def read_passages(path: str | Path) -> list[str]:
         files = [file for file in found if suffix(file) in TABLE_SUFFIXES + TEXT_SUFFIXES]
         if skipped := sorted(set(found) - set(files)):
             print(f"{path}: {len(skipped)} files such as {skipped[0].name} are not text.", file=sys.stderr)
-    passages = list(dict.fromkeys(passage for file in files for passage in _passages(file) if passage))
+    read = list(map(_passages, files))
+    sys.stderr.writelines(f"{note}\n" for _, notes in read for note in notes)
+    passages = list(dict.fromkeys(text for texts, _ in read for text in texts if text))
     if not passages:
         raise InputError(f"{path} holds no passages: the knowledge base is empty.")
     return passages

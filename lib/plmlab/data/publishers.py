@@ -3,17 +3,42 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from plmlab.data.examples import Choice, Example, Labelled, Parallel, Splits
-from plmlab.data.splitting import draw, halves, is_labelled
-from plmlab.data.text import read_aligned, read_lines, read_text, suffix
+from plmlab.data.aligned import side_by_side
+from plmlab.data.examples import Choice, Labelled, Parallel, Splits, has_answer
+from plmlab.data.splitting import draw, halves
+from plmlab.data.text import read_lines, read_text, suffix
 
 INFERENCE = ("entailment", "neutral", "contradiction")  # in the order of the Hub's numbers
 PARAPHRASE = ("different", "paraphrase")
-HALVED = "The official dev set is halved into dev and test."
+Reader = Callable[..., Splits[Any]]
+Rows = Callable[[Path], list[Any]]
+
+
+def official(rows: Rows) -> Reader:
+    """A file for each split."""
+    return lambda *paths: _splits(map(rows, paths))
+
+
+def halved(rows: Rows, held_out: str = "dev") -> Reader:
+    """A training file, if there is one, and a file whose halves are dev and test."""
+
+    def read(*paths: Path) -> Splits[Any]:
+        parts = [rows(path) for path in paths]
+        *train, last = ([row for row in part if has_answer(row)] for part in parts)
+        notes = [f"The official {held_out} set is halved into dev and test."]
+        if left_out := sum(not has_answer(row) for part in parts for row in part):
+            notes.append(f"{left_out:,} rows have no agreed label and are left out.")
+        return _splits([train[0] if train else [], *halves(last)], *notes)
+
+    return read
+
+
+def _splits(parts: Iterable[Any], *notes: str) -> Splits[Any]:
+    return Splits(**dict(zip(("train", "dev", "test"), parts, strict=False)), notes=notes)
 
 
 def _records(path: Path) -> list[dict[str, Any]]:
@@ -27,7 +52,7 @@ def _records(path: Path) -> list[dict[str, Any]]:
     if suffix(path) in (".tsv", ".txt"):
         header, *rows = _fields(path)
         return [dict(zip(header, row, strict=True)) for row in rows]
-    return [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
+    return [json.loads(line) for line in read_lines(path) if line.strip()]
 
 
 def _fields(path: Path) -> list[list[str]]:
@@ -39,17 +64,8 @@ def _first(record: dict[str, Any], *keys: str) -> Any:
     return record[next((key for key in keys if key in record), keys[0])]
 
 
-def _labelled_only(rows: list[Example], notes: list[str], part: str) -> list[Example]:
-    kept = [row for row in rows if is_labelled(row)]
-    if len(kept) < len(rows):
-        notes.append(f"{len(rows) - len(kept):,} rows of {part} have no agreed label and are left out.")
-    return kept
-
-
-def _dev_halved(train: list[Example], dev: list[Example]) -> Splits[Example]:
-    notes = [HALVED]
-    train, dev = _labelled_only(train, notes, "train"), _labelled_only(dev, notes, "the official dev set")
-    return Splits(train, *halves(dev), notes=tuple(notes))
+def _columns(path: Path, *columns: Sequence[str]) -> list[list[Any]]:
+    return [[_first(record, *names) for names in columns] for record in _records(path)]
 
 
 def _question(record: dict[str, Any]) -> Choice:
@@ -59,21 +75,20 @@ def _question(record: dict[str, Any]) -> Choice:
     else:
         stem, choices = record["question"]["stem"], record["question"]["choices"]
         keys, options = [choice["label"] for choice in choices], [choice["text"] for choice in choices]
-    return Choice(stem.strip(), tuple(option.strip() for option in options), keys.index(record["answerKey"]))
+    return Choice(stem.strip(), tuple(map(str.strip, options)), keys.index(record["answerKey"]))
 
 
-def questions(train: Path, dev: Path, test: Path) -> Splits[Choice]:
-    parts = [[_question(record) for record in _records(path)] for path in (train, dev, test)]
-    return Splits(parts[0], parts[1], parts[2])
+def questions(path: Path) -> list[Choice]:
+    return list(map(_question, _records(path)))
 
 
 def csqa(train: Path, dev: Path) -> Splits[Choice]:
-    pool, test = ([_question(record) for record in _records(path)] for path in (train, dev))
-    drawn, rest = draw(pool, len(test), "csqa")
+    test = questions(dev)
+    drawn, rest = draw(questions(train), len(test), "csqa")
     note = (
-        f"Test is the official dev set, as the test answers are hidden. Dev is {len(drawn):,} rows of train."
+        f"Test is the official dev set, as the test answers are hidden. Dev is {len(test):,} rows of train."
     )
-    return Splits(rest, drawn, test, notes=(note,))
+    return _splits([rest, drawn, test], note)
 
 
 def facts(*paths: Path) -> Splits[Labelled]:
@@ -84,208 +99,168 @@ def facts(*paths: Path) -> Splits[Labelled]:
     return Splits(test=[Labelled(line, None, None) for line in lines])
 
 
-def _endings(path: Path) -> list[Choice]:
-    return [
-        Choice(
-            _first(record, "startphrase", "ctx").strip(),
-            tuple(text.strip() for text in record.get("endings") or (record[f"ending{i}"] for i in range(4))),
-            int(record["label"]),
-        )
-        for record in _records(path)
-    ]
+def _ending(record: dict[str, Any]) -> Choice:
+    options = record.get("endings") or [record[f"ending{i}"] for i in range(4)]
+    start = _first(record, "startphrase", "ctx")
+    return Choice(start.strip(), tuple(map(str.strip, options)), int(record["label"]))
+
+
+def endings(path: Path) -> list[Choice]:
+    return list(map(_ending, _records(path)))
 
 
 def swag(train: Path, dev: Path) -> Splits[Choice]:
-    first, second = _endings(train), _endings(dev)
+    first, second = endings(train), endings(dev)
     if len(first) >= len(second):
-        return _dev_halved(first, second)
+        return _splits([first, *halves(second)], "The official dev set is halved into dev and test.")
     pool = first + second
     held_out, rest = draw(pool, len(pool) // 3, "swag")
     note = (
         f"This copy has only {len(first):,} training rows, so all its {len(pool):,} are split again, 4:1:1."
     )
-    return Splits(rest, *halves(held_out), notes=(note,))
+    return _splits([rest, *halves(held_out)], note)
 
 
-def hellaswag(dev: Path) -> Splits[Choice]:
-    return _dev_halved([], _endings(dev))
+def _pairs(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> list[Labelled]:
+    """From two texts and a label's name or number. `-` and -1 mean that the annotators disagreed."""
+
+    def named(label: str | int) -> str | None:
+        return None if label in ("-", -1) else str(label) if label in names else names[int(label)]
+
+    return [Labelled(first.strip(), second.strip(), named(label)) for first, second, label in rows]
 
 
-def _pair(first: str, second: str, label: str | int, names: Sequence[str]) -> Labelled:
-    if label in ("-", -1):
-        return Labelled(first.strip(), second.strip(), None)
-    return Labelled(first.strip(), second.strip(), str(label) if label in names else names[int(label)])
-
-
-def _inferences(path: Path) -> list[Labelled]:
-    if suffix(path) == ".tsv":
-        return [_pair(premise, hypothesis, label, INFERENCE) for premise, hypothesis, label in _fields(path)]
+def inferences(path: Path) -> list[Labelled]:
     columns = ("premise", "sentence1"), ("hypothesis", "sentence2"), ("gold_label", "label")
-    rows = ([_first(record, *keys) for keys in columns] for record in _records(path))
-    return [_pair(premise, hypothesis, label, INFERENCE) for premise, hypothesis, label in rows]
-
-
-def snli(train: Path, dev: Path) -> Splits[Labelled]:
-    return _dev_halved(_inferences(train), _inferences(dev))
-
-
-def mnli(dev: Path) -> Splits[Labelled]:
-    return _dev_halved([], _inferences(dev))
+    return _pairs(_fields(path) if suffix(path) == ".tsv" else _columns(path, *columns), INFERENCE)
 
 
 def xnli(dev: Path) -> Splits[Labelled]:
-    return Splits(test=_inferences(dev), notes=("The official dev set is test here.",))
+    return Splits(test=inferences(dev), notes=("The official dev set is test here.",))
 
 
-def _paraphrases(path: Path) -> list[Labelled]:
+def paraphrases(path: Path) -> list[Labelled]:
     columns = ("question1", "#1 String"), ("question2", "#2 String"), ("label", "is_duplicate", "Quality")
-    rows = ([_first(record, *keys) for keys in columns] for record in _records(path))
-    return [_pair(first, second, label, PARAPHRASE) for first, second, label in rows]
-
-
-def qqp(train: Path, dev: Path) -> Splits[Labelled]:
-    return _dev_halved(_paraphrases(train), _paraphrases(dev))
+    return _pairs(_columns(path, *columns), PARAPHRASE)
 
 
 def mrpc(train: Path, test: Path) -> Splits[Labelled]:
-    pool = _paraphrases(train)
+    pool = paraphrases(train)
     dev, rest = draw(pool, len(pool) // 10, "mrpc")
-    return Splits(rest, dev, _paraphrases(test), notes=("Dev is a tenth of the official training set.",))
+    return _splits([rest, dev, paraphrases(test)], "Dev is a tenth of the official training set.")
 
 
-def twitterppdb(test: Path) -> Splits[Labelled]:
-    rows = []
-    if suffix(test) == ".txt":
-        for first, second, votes, *_ in _fields(test):
+def tweets(path: Path) -> list[Labelled]:
+    rows: list[Sequence[Any]] = []
+    if suffix(path) == ".txt":
+        for first, second, votes, *_ in _fields(path):
             yes = int(votes.strip("() ").split(",")[0])  # of 6
-            rows.append(_pair(first, second, "-" if yes == 3 else int(yes > 3), PARAPHRASE))
-    else:
-        for record in _records(test):
-            columns = [
-                _first(record, "sent1", "sentence1"),
-                _first(record, "sent2", "sentence2"),
-                record["labels"],
-            ]
-            nested = zip(*columns, strict=True) if isinstance(columns[0], list) else [columns]
-            rows += [_pair(first, second, label, PARAPHRASE) for first, second, label in nested]
-    notes = ["The official test set is halved into dev and test."]
-    return Splits([], *halves(_labelled_only(rows, notes, "the test set")), notes=tuple(notes))
+            rows.append((first, second, "-" if yes == 3 else int(yes > 3)))
+    else:  # one record may hold whole columns
+        for cells in _columns(path, ("sent1", "sentence1"), ("sent2", "sentence2"), ("labels",)):
+            rows += zip(*cells, strict=True) if isinstance(cells[0], list) else [cells]
+    return _pairs(rows, PARAPHRASE)
 
 
 def _aligned(paths: Sequence[Path]) -> list[list[Parallel]]:
     """The pairs of each two consecutive files."""
     files = zip(paths[::2], paths[1::2], strict=True)
-    return [[Parallel(*pair) for pair in read_aligned(source, target)] for source, target in files]
+    return [side_by_side(both, list(map(read_text, both))) for both in files]
 
 
 def translation(*paths: Path) -> Splits[Parallel]:
-    train, dev, test = _aligned(paths)
-    return Splits(train, dev, test)
+    return _splits(_aligned(paths))
 
 
 def law(*paths: Path) -> Splits[Parallel]:
     dev, test = _aligned(paths)
     note = "The official dev set is train here, and the official test set is halved into dev and test."
-    return Splits(dev, *halves(test), notes=(note,))
+    return _splits([dev, *halves(test)], note)
 
 
 def wmt_news(*paths: Path) -> Splits[Parallel]:
     of_2013, of_2014, of_2016 = _aligned(paths)
     pool = of_2013 + of_2016
     dev, train = draw(pool, min(500, len(pool) // 10), "wmt_news")
-    return Splits(
-        train, dev, of_2014, notes=("Train and dev are newstest2013 and 2016; test is newstest2014.",)
-    )
+    return _splits([train, dev, of_2014], "Train and dev are newstest2013 and 2016; test is newstest2014.")
 
 
 def aligned_test(*paths: Path) -> Splits[Parallel]:
     return Splits(test=_aligned(paths)[0])
 
 
-def tatoeba_train(*paths: Path) -> Splits[Parallel]:
-    return Splits([Parallel(row[-2].strip(), row[-1].strip()) for path in paths for row in _fields(path)])
+def sentence_pairs(path: Path) -> list[Parallel]:
+    return [Parallel(row[-2].strip(), row[-1].strip()) for row in _fields(path)]
 
 
-def with_references(source: str, references: Iterable[str], context: str | None = None) -> Parallel:
+def _with_references(source: str, references: Iterable[str], context: str | None = None) -> Parallel:
     target, *others = dict.fromkeys(reference.strip() for reference in references)
     return Parallel(source.strip(), target, tuple(others), context and context.strip())
 
 
-def grouped(pairs: Iterable[tuple[str, str]]) -> list[Parallel]:
-    """One example for each distinct source, with all its references."""
-    references: dict[str, list[str]] = {}
-    for source, reference in pairs:
-        references.setdefault(source, []).append(reference)
-    return [with_references(source, texts) for source, texts in references.items()]
+def _grouped(rows: Iterable[Sequence[Any]]) -> list[Parallel]:
+    """From rows of a key, a source and a reference: one example for each key, with all its references."""
+    references: dict[tuple[Any, str], list[str]] = {}
+    for key, source, reference in rows:
+        references.setdefault((key, source), []).append(reference)
+    return [_with_references(source, texts) for (_, source), texts in references.items()]
 
 
 def squad(dev: Path) -> Splits[Parallel]:
     rows: list[tuple[str, str, list[str], str]]
     if suffix(dev) == ".json":
         rows = [
-            (
-                article["title"],
-                qa["question"],
-                [answer["text"] for answer in qa["answers"]],
-                paragraph["context"],
-            )
+            (article["title"], qa["question"], [answer["text"] for answer in qa["answers"]], part["context"])
             for article in json.loads(read_text(dev))["data"]
-            for paragraph in article["paragraphs"]
-            for qa in paragraph["qas"]
+            for part in article["paragraphs"]
+            for qa in part["qas"]
         ]
     else:
-        rows = [
-            (row["title"], row["question"], row["answers"]["text"], row["context"]) for row in _records(dev)
-        ]
+        rows = [(qa["title"], qa["question"], qa["answers"]["text"], qa["context"]) for qa in _records(dev)]
     titles = sorted({title for title, *_ in rows})
     held_out, train = draw(titles, len(titles) // 3, "squad")
     parts = [train, *draw(held_out, len(held_out) * 3 // 8, "squad dev")]
-    splits = [[with_references(*row[1:]) for row in rows if row[0] in part] for part in parts]
     note = f"The official dev set is split by article: {' / '.join(str(len(part)) for part in parts)}."
-    return Splits(splits[0], splits[1], splits[2], notes=(note,))
+    return _splits(([_with_references(*row[1:]) for row in rows if row[0] in part] for part in parts), note)
 
 
-def _dialogues(path: Path) -> list[Parallel]:
+def dialogues(path: Path) -> list[Parallel]:
     # The Hub gives each summary a row: test_7_1, test_7_2 and test_7_3 share a dialogue.
-    dialogues: dict[tuple[str, ...], list[str]] = {}
-    for row in _records(path):
-        key = (*_first(row, "fname", "id").split("_")[:2], row["dialogue"])
-        dialogues.setdefault(key, []).extend(row[name] for name in row if name.startswith("summary"))
-    return [with_references(key[-1], summaries) for key, summaries in dialogues.items()]
-
-
-def dialogsum(train: Path, dev: Path, test: Path) -> Splits[Parallel]:
-    return Splits(_dialogues(train), _dialogues(dev), _dialogues(test))
+    return _grouped(
+        (tuple(_first(row, "fname", "id").split("_")[:2]), row["dialogue"], row[name])
+        for row in _records(path)
+        for name in row
+        if name.startswith("summary")
+    )
 
 
 def e2e(*paths: Path) -> Splits[Parallel]:
-    train, dev, test = ([(row["mr"], row["ref"]) for row in _records(path)] for path in paths)
+    train, dev, test = ([(None, row["mr"], row["ref"]) for row in _records(path)] for path in paths)
     note = f"The {len(dev):,} references of dev and the {len(test):,} of test are grouped by their input."
-    return Splits(
-        [with_references(mr, [text]) for mr, text in train], grouped(dev), grouped(test), notes=(note,)
-    )
+    ungrouped = [_with_references(source, [reference]) for _, source, reference in train]
+    return _splits([ungrouped, _grouped(dev), _grouped(test)], note)
 
 
-def _intent(record: dict[str, Any]) -> Labelled:
-    return Labelled(
-        _first(record, "utt", "text").strip(), None, _first(record, "intent", "label_text", "label")
-    )
+def _intents(records: Iterable[dict[str, Any]]) -> list[Labelled]:
+    return [
+        Labelled(_first(row, "utt", "text").strip(), None, _first(row, "intent", "label_text", "label"))
+        for row in records
+    ]
 
 
 def massive(*paths: Path) -> Splits[Labelled]:
     parts = [_records(path) for path in paths]
     if len(parts) == 1:
         parts = [[row for row in parts[0] if row["partition"] == name] for name in ("train", "dev", "test")]
-    train, dev, test = ([_intent(record) for record in part] for part in parts)
-    return Splits(train, dev, test)
+    return _splits(map(_intents, parts))
 
 
 def ha_intents(language: Path, *every_language: Path) -> Splits[Labelled]:
     shared = set.intersection(*({record["intent"] for record in _records(path)} for path in every_language))
     records = _records(language)
-    rows = [_intent(record) for record in records if record["intent"] in shared]
-    notes = (f"{len(records) - len(rows):,} rows are left out, as some language lacks their intent.",)
+    rows = _intents(record for record in records if record["intent"] in shared)
+    note = f"{len(records) - len(rows):,} rows are left out, as some language lacks their intent."
     if language.name.startswith("zh-HK"):
-        return Splits(test=rows, notes=notes)
+        return Splits(test=rows, notes=(note,))
     dev, train = draw(rows, len(rows) * 15 // 100, "ha_intents")
-    return Splits(train, dev, notes=notes)
+    return _splits([train, dev], note)

@@ -3,22 +3,22 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from plmlab.data.aligned import aligned_files, named_files
-from plmlab.data.answers import Written, check_format, solve
+from plmlab.data.aligned import find_files, side_by_side
+from plmlab.data.answers import FORMATS, Written, solve
 from plmlab.data.columns import (
     ANSWER_ROLE,
+    HOW_TO_MAP,
     NAMES,
     NESTED,
     REQUIRED,
     Roles,
-    check_mapping,
     count_known,
     match_roles,
-    missing_column,
 )
 from plmlab.data.examples import TASKS, Choice, Labelled, Parallel, Task
 from plmlab.data.formats import read_any
@@ -26,8 +26,8 @@ from plmlab.data.labels import class_names, label_key
 from plmlab.data.literals import parse_list
 from plmlab.data.nested import with_fields
 from plmlab.data.table import Table, as_text, key, numbered, quoted
-from plmlab.data.text import guess_encoding, guess_note, read_aligned, read_bytes
-from plmlab.errors import InputError, unknown
+from plmlab.data.text import decode, read_bytes
+from plmlab.errors import InputError, check_known
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,17 @@ class Understood:
 
 
 def check_task(task: str) -> Task:
-    for known in TASKS:
-        if task == known:
-            return known
-    raise unknown("task", task, TASKS)
+    check_known("task", [task], TASKS)
+    return cast(Task, task)
 
 
 def _guess_roles(table: Table, task: Task) -> dict[str, str]:
     """The roles of columns without names, where the first row is plainly data and not an unknown header."""
+    if task == "choice" or list(table.header) != numbered(len(table.header))[:3]:
+        return {}
     columns = {name: table.column(name) for name in table.header}
-    if task == "choice" or len(columns) > 3:
+    usual = " ".join(NAMES[task].values()).split()
+    if any(key(cells[0]) in usual for cells in columns.values()):
         return {}
     if len(columns) == 1:
         return {REQUIRED[task][0]: "1"}
@@ -70,7 +71,7 @@ def _headed(path: Path, tasks: Sequence[Task], mapping: Mapping[str, str], encod
     def known(cells: Sequence[str]) -> int:
         return max((count_known(cells, task, mapping) for task in tasks), default=0)
 
-    table = read_any(path, known, encoding=encoding)
+    table = read_any(path, known, encoding)
     named = set(map(key, mapping.values()))
     nested = {*NESTED, *(name.partition(".")[0] for name in named)} - named
     for name in table.header:
@@ -79,48 +80,33 @@ def _headed(path: Path, tasks: Sequence[Task], mapping: Mapping[str, str], encod
     return table
 
 
-def _with_header(
-    path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None
-) -> tuple[Table, Roles]:
-    table = _headed(path, [task], mapping, encoding)
-    roles = match_roles(table.header, task, mapping)
+def _check_header(table: Table, task: Task, roles: Roles) -> None:
     columns = {name: table.values(name) for names in roles.values() for name in names}
-    if missing := [role for role in REQUIRED[task] if role not in roles]:
-        raise missing_column(table, missing[0])
-    if len(table.header) > 1:
-        for i, cells in enumerate(zip(*columns.values(), strict=True)):
-            if cells == tuple(columns):
-                raise table.error(i, "this row repeats the header. Keep one header, above all the rows.")
-    return table, roles
-
-
-def _without_header(path: Path, task: Task, encoding: str | None) -> tuple[Table, Roles] | None:
-    try:
-        table = read_any(path, lambda cells: 0, has_header=False, encoding=encoding)
-    except InputError:
-        return None
-    if list(table.header) != numbered(len(table.header)):
-        return None
-    usual = {name for names in NAMES[task].values() for name in names.split()}
-    guessed = _guess_roles(table, task)
-    if not guessed or any(key(table.column(name)[0]) in usual for name in table.header):
-        return None
-    note = f"{path.name} has no header that is known, so its first row is read as data."
-    return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
+    if role := next((role for role in REQUIRED[task] if role not in roles), None):
+        hint = " (several as `options=A,B,C`)" if role == "options" else ""
+        raise InputError(
+            f"{table.path} has no column for the {role} among: {', '.join(table.shown_names())}. "
+            f"{HOW_TO_MAP.format(role)}{hint}. If the file has no header, give the columns' numbers, from 1."
+        )
+    for i, cells in enumerate(zip(*columns.values(), strict=True) if table.header[1:] else ()):
+        if cells == tuple(columns):
+            raise table.error(i, "this row repeats the header. Keep one header, above all the rows.")
 
 
 def _open(path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None) -> tuple[Table, Roles]:
     """The file's table and its columns' roles."""
     if all(re.fullmatch(r"[\d, ]+", mapping.get(role, "")) for role in REQUIRED[task]):
-        return read_any(path, lambda cells: 0, has_header=False, encoding=encoding), match_roles(
-            (), task, mapping
-        )
+        return read_any(path, None, encoding), match_roles((), task, mapping)
     try:
-        return _with_header(path, task, mapping, encoding)
+        table = _headed(path, [task], mapping, encoding)
+        _check_header(table, task, roles := match_roles(table.header, task, mapping))
+        return table, roles
     except InputError:
-        if mapping or not (opened := _without_header(path, task, encoding)):
-            raise
-        return opened
+        with suppress(InputError):
+            if not mapping and (guessed := _guess_roles(table := read_any(path, None, encoding), task)):
+                note = f"{path.name} has no header that is known, so its first row is read as data."
+                return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
+        raise
 
 
 def _texts(table: Table, name: str, *, needed_as: str = "") -> list[str]:
@@ -234,29 +220,29 @@ def _parallel(table: Table, roles: Roles) -> list[Parallel]:
     return examples
 
 
-def _read_aligned(source: Path, target: Path, task: Task, given: str | None) -> Understood:
-    if task != "parallel":
-        raise InputError(f"{source}+{target}: line-aligned files hold parallel text, not {task} data.")
-    pairs = [
-        Parallel(as_text(first), as_text(second)) for first, second in read_aligned(source, target, given)
-    ]
+def _read_aligned(files: Sequence[Path], encoding: str | None) -> Understood:
+    source, target = (decode(read_bytes(path), path, encoding) for path in files)
+    lines = side_by_side(files, [source.text, target.text])
+    pairs = [Parallel(as_text(pair.source), as_text(pair.target)) for pair in lines]
     if not any(pair.source for pair in pairs):
-        raise InputError(f"{source} is empty.")
+        raise InputError(f"{files[0]} is empty.")
     while not (pairs[-1].source or pairs[-1].target):
         pairs.pop()
-    guessed = {} if given else {path: guess_encoding(read_bytes(path), path) for path in (source, target)}
-    notes = [note for path, encoding in guessed.items() for note in guess_note(path, encoding)]
+    notes = source.notes + target.notes
     if blank := sum(not (pair.source and pair.target) for pair in pairs):
-        notes.append(f"{source.name}: {blank:,} pairs have a blank side, and are kept.")
-    roles: Roles = {"source": (source.name,), "target": (target.name,)}
-    return Understood(pairs, roles, (), tuple(notes), given or " and ".join(dict.fromkeys(guessed.values())))
+        notes += (f"{files[0].name}: {blank:,} pairs have a blank side, and are kept.",)
+    roles: Roles = {"source": (files[0].name,), "target": (files[1].name,)}
+    encodings = dict.fromkeys([source.encoding, target.encoding])
+    return Understood(pairs, roles, (), notes, " and ".join(encodings))
 
 
 def _read_one(
     files: Sequence[Path], task: Task, mapping: Mapping[str, str], encoding: str | None
 ) -> Understood:
-    if len(files) == 2:
-        return _read_aligned(files[0], files[1], task, encoding)
+    if files[1:] and task != "parallel":
+        raise InputError(f"{files[0]}+{files[1]}: line-aligned files hold parallel text, not {task} data.")
+    if files[1:]:
+        return _read_aligned(files, encoding)
     table, roles = _open(files[0], task, mapping, encoding)
     readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
     used = {key(name) for names in roles.values() for name in names}
@@ -274,22 +260,14 @@ def _with_class_names(path: Path, file: Understood, names: Mapping[str, str]) ->
     return replace(file, examples=examples, notes=(*file.notes, note))
 
 
-def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
-    return aligned_files(name) if task in ("parallel", None) else named_files(name)
-
-
 def understand(
-    sources: Sequence[Sequence[Path]],
-    task: Task,
-    mapping: Mapping[str, str],
-    answer_format: str,
-    encoding: str | None = None,
+    sources: Sequence[Sequence[Path]], task: Task, columns: Mapping[str, str], answer_format: str
 ) -> list[Understood]:
     """Read several files of one data set. They settle their answers' format and labels' names together."""
-    check_format(answer_format)
-    mapping = dict(mapping)
-    encoding = mapping.pop("encoding", None) or encoding
-    check_mapping(task, mapping)
+    mapping = dict(columns)
+    encoding = mapping.pop("encoding", None)
+    check_known("answer format", [answer_format], ["auto", *FORMATS])
+    check_known(f"column role for the task {task}:", mapping, NAMES[task])
     found = [_read_one(files, task, mapping, encoding) for files in sources]
     if task == "choice":
         answers = iter(solve([written for file in found for written in file.examples], answer_format))
@@ -310,13 +288,25 @@ def guess_task(files: Sequence[Path], mapping: Mapping[str, str]) -> Task:
     tasks = [task for task in TASKS if mapping.keys() <= NAMES[task].keys()]
     table = _headed(files[0], tasks, mapping, encoding)
     for task in tasks:
-        roles = match_roles(table.header, task, mapping)
-        if all(role in roles for role in (*REQUIRED[task], ANSWER_ROLE[task])):
+        if match_roles(table.header, task, mapping).keys() >= {*REQUIRED[task], ANSWER_ROLE[task]}:
             return task
     raise InputError(
         f"Can't tell from its columns whether {files[0]} holds questions, labelled texts or parallel text. "
         "Name them with `columns`, and try it with `plmlab inspect`."
     )
+
+
+def with_encoding(columns: Mapping[str, str] | None, encoding: str | None) -> dict[str, str]:
+    """A notebook gives the encoding among its `columns`, so that is how it travels."""
+    given = {"encoding": encoding} if encoding else {}
+    return given | {role: str(column) for role, column in (columns or {}).items()}
+
+
+def read_file(path: str | Path, task: Task, columns: Mapping[str, str], answer_format: str) -> Understood:
+    (found,) = understand([find_files(path, task)], task, columns, answer_format)
+    for note in found.notes:
+        print(note, file=sys.stderr)
+    return found
 
 
 def read_examples(
@@ -331,7 +321,4 @@ def read_examples(
 
     `columns` maps a role to a column's name. What was passed over, such as a title, is said on stderr.
     """
-    (found,) = understand([find_files(path, task)], check_task(task), columns or {}, answer_format, encoding)
-    for note in found.notes:
-        print(note, file=sys.stderr)
-    return found.examples
+    return read_file(path, check_task(task), with_encoding(columns, encoding), answer_format).examples

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from plmlab.data.examples import Choice, Example, Labelled, Splits
+from plmlab.data.examples import Example, Labelled, Splits
 
 
 def shuffled(count: int, seed: str) -> list[int]:
@@ -27,12 +27,6 @@ def halves(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
 def limited(rows: Sequence[Example], limit: int | None) -> list[Example]:
     """At most `limit` rows. The draw goes by position, so translations of one set stay aligned."""
     return list(rows) if limit is None or limit >= len(rows) else draw(rows, limit, "limit")[0]
-
-
-def is_labelled(example: object) -> bool:
-    if isinstance(example, Choice):
-        return example.answer is not None
-    return not isinstance(example, Labelled) or example.label is not None
 
 
 def with_labels(splits: Splits[Any]) -> Splits[Any]:

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from plmlab.data.catalogue import CATALOGUE, Copy, find_entry, label_of
-from plmlab.data.examples import Parallel, Splits
+from plmlab.data.catalogue import CATALOGUE, Copy, find_entry
+from plmlab.data.examples import Splits
 from plmlab.data.splitting import with_labels
 from plmlab.data.text import suffix
 from plmlab.errors import InputError
@@ -94,21 +94,17 @@ def read_files(name: str, files: Stamps) -> Splits[Any]:
 
 
 def _letters(sentence: str) -> str:
+    """Sentences overlap if they differ only in case and punctuation."""
     return re.sub(r"\W", "", sentence.casefold())
 
 
-def load_real(name: str, subset: str, roots: Iterable[Path | None] | None = None) -> Splits[Any]:
+def load_real(name: str, subset: str) -> Splits[Any]:
     """The examples of a set whose files are on this machine."""
-    found = [(other, locate(other, language, roots)) for other, language in required(name, subset)]
-    if not all(paths for _, paths in found):
-        raise InputError(f"The files of {label_of(name, subset)} are gone. Run `plmlab data fetch {name}`.")
-    splits, *tests = (read_files(other, stamps(paths)) for other, paths in found)
-    return _without(splits, [pair for test in tests for pair in test.test], found[-1][0]) if tests else splits
-
-
-def _without(splits: Splits[Parallel], tests: list[Parallel], name: str) -> Splits[Parallel]:
-    """Drop training pairs with a side that, but for case and punctuation, is a test sentence."""
-    seen = {_letters(side) for pair in tests for side in (pair.source, pair.target)}
+    splits, *avoided = (read_files(needed[0], stamps(locate(*needed))) for needed in required(name, subset))
+    if not avoided:
+        return splits
+    seen = {_letters(side) for other in avoided for pair in other.test for side in (pair.source, pair.target)}
     kept = [pair for pair in splits.train if seen.isdisjoint(map(_letters, (pair.source, pair.target)))]
-    note = f"{len(splits.train) - len(kept):,} training pairs are left out, as they overlap the {name} tests."
+    left_out, tests = len(splits.train) - len(kept), CATALOGUE[name].avoids
+    note = f"{left_out:,} training pairs are left out, as they overlap the {tests} tests."
     return replace(splits, train=kept, notes=(*splits.notes, note))

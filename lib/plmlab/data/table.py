@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,13 @@ import numpy as np
 from plmlab.data.text import broken
 from plmlab.errors import InputError, unknown
 
-MAX_CELLS = 100_000_000
 HEADER_ROWS = 50
 """The header must stand among this many first rows."""
 
 Row = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
 Recognise = Callable[[Sequence[str]], int]
-"""Counts the cells of a row that name a wanted column."""
+"""Counts the cells of a row that name a wanted column. None in its place says that there is no header."""
 
 
 @lru_cache(maxsize=4096)
@@ -48,11 +48,6 @@ def as_text(value: Any) -> str:
 def quoted(value: str) -> str:
     """A cell, short enough for a message."""
     return repr(value if len(value) <= 40 else value[:37] + "...")
-
-
-def check_size(path: Path, rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS:
-        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Use a part of it.")
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class Table:
         found = [i for i, other in enumerate(self.header) if other == name]
         found = found or [i for i, other in enumerate(self.header) if key(other) == key(name)]
         if not found:
-            raise InputError(f"{self.path}: {unknown('column', name, map(quoted_if_odd, self.header[:50]))}")
+            raise InputError(f"{self.path}: {unknown('column', name, self.shown_names())}")
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0]
@@ -106,13 +101,13 @@ class Table:
                 raise self.error(i, f"column {name!r} {cause}.")
         return result
 
+    def shown_names(self) -> list[str]:
+        """The first columns' names, fit for a message."""
+        return [name if name.isprintable() and len(name) <= 40 else quoted(name) for name in self.header[:20]]
+
     def error(self, position: int, cause: str) -> InputError:
         """An error that names the file and the row at this 0-based position of the table."""
         return broken(self.path, int(self.rows[position]), cause)
-
-
-def quoted_if_odd(name: str) -> str:
-    return name if name.isprintable() and 0 < len(name) <= 40 else quoted(name)
 
 
 def _floats(cells: Any) -> np.ndarray:
@@ -137,8 +132,8 @@ def filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def find_header(rows: Sequence[Row], recognise: Recognise) -> int:
-    """The position of the header among rows that are not blank, below any title."""
+def _header_position(rows: Sequence[Row], recognise: Recognise) -> int:
+    """Among rows that are not blank, below any title."""
     top = [cells for _, cells in rows[:HEADER_ROWS]]
     scores = [recognise(cells) for cells in top]
     best = scores.index(max(scores))
@@ -154,6 +149,17 @@ def find_header(rows: Sequence[Row], recognise: Recognise) -> int:
     return next(wide)
 
 
+def find_header(
+    path: Path, rows: Sequence[Row], recognise: Recognise | None, width: int = 0
+) -> tuple[list[str], int, tuple[str, ...]]:
+    """The columns' names, the number of their row (0 without a header), and a note on any title above it."""
+    if not recognise:
+        return numbered(width or mode(len(trimmed(cells)) for _, cells in rows)), 0, ()
+    number, cells = rows[position := _header_position(rows, recognise)]
+    note = f"{path.name}: the header is row {number}, and what stands above it is taken for a title."
+    return trimmed(cells), number, (note,) if position else ()
+
+
 def trimmed(cells: Sequence[str]) -> list[str]:
     """The cells up to the last that holds something."""
     width = len(cells)
@@ -167,20 +173,13 @@ def numbered(width: int) -> list[str]:
     return [str(i + 1) for i in range(width)]
 
 
-def title_note(path: Path, skipped: int, header_row: int) -> tuple[str, ...]:
-    note = f"{path.name}: the header is row {header_row}, and the {skipped} above it are taken for a title."
-    return (note if skipped > 1 else note.replace("1 above it are", "one above it is"),) if skipped else ()
-
-
 def from_rows(path: Path, header: Sequence[str], rows: Sequence[Row], notes: tuple[str, ...] = ()) -> Table:
     """A table of rows that each have a cell for every column."""
     width = len(header)
-    check_size(path, len(rows), width)
     for number, cells in rows:
         if len(cells) < width or filled(cells[width:]):
             found = len(cells) if len(cells) < width else len(trimmed(cells))
-            hint = " A field that holds the separator needs quotes round it."
-            hint = hint if found > width else f" It begins {quoted(cells[0])}."
+            hint = " A field that holds the separator needs quotes round it." if found > width else ""
             raise broken(path, number, f"{found} field{'s' * (found > 1)} where the table has {width}.{hint}")
     columns = [[cells[j] for _, cells in rows] for j in range(width)]
     return Table(path, tuple(header), [number for number, _ in rows], columns, notes)

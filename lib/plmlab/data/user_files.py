@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from plmlab.data.columns import ANSWER_ROLE, HOW_TO_MAP
-from plmlab.data.examples import Choice, Labelled, Splits, Task
+from plmlab.data.examples import Choice, Labelled, Splits, Task, has_answer
 from plmlab.data.languages import language_in
 from plmlab.data.reading import Understood, understand
-from plmlab.data.splitting import is_labelled, shuffled, with_labels
+from plmlab.data.splitting import shuffled, with_labels
 from plmlab.data.store import Stamps, stamps
 from plmlab.errors import InputError
 from plmlab.settings import Settings
@@ -19,7 +19,7 @@ from plmlab.settings import Settings
 HELD_OUT_SHARE = 0.1
 
 
-class OwnFiles(Settings):
+class UserFiles(Settings):
     """Where a user's data lies, and how to read it. A split has one file, two line-aligned ones, or none."""
 
     task: Task
@@ -53,7 +53,7 @@ def _input_of(example: Any) -> object:
 
 def _answered(files: Sequence[Path], task: Task, file: Understood, notes: list[str]) -> list[Any]:
     path, role = files[0], ANSWER_ROLE[task]
-    kept = [row for row in file.examples if (row.target if task == "parallel" else is_labelled(row))]
+    kept = [row for row in file.examples if has_answer(row)]
     if not kept:
         pair = ", or name two line-aligned files as `a.en+b.de`" if task == "parallel" else ""
         raise InputError(f"{path} has no {role}s, which a study needs. {HOW_TO_MAP.format(role)}{pair}.")
@@ -88,8 +88,20 @@ def _split(path: Path, rows: Sequence[Any], wanted: Sequence[str], seed: int) ->
     }
 
 
+def _languages(files: Sequence[Sequence[Path]], found: Sequence[Understood]) -> list[str]:
+    """Of source and target, where the training file names them. Other files must agree."""
+    first, *others = ([language_in(file.roles[side][0]) for side in ("source", "target")] for file in found)
+    for paths, languages in zip(files[1:], others, strict=True):
+        if all(first + languages) and languages != first:
+            raise InputError(
+                f"{paths[0]} translates {' into '.join(languages)}, but the training data "
+                f"{' into '.join(first)}. Give its source first, or name the `columns`."
+            )
+    return first
+
+
 @lru_cache(maxsize=8)
-def load_files(user: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
+def load_files(user: UserFiles, unchanged_since: Stamps) -> Splits[Any]:
     """The second argument only keys the cache."""
     given = {split: files for split in ("train", "dev", "test") if (files := getattr(user, split))}
     found = understand(list(given.values()), user.task, dict(user.columns), user.answer_format)
@@ -119,6 +131,5 @@ def load_files(user: OwnFiles, unchanged_since: Stamps) -> Splits[Any]:
             )
         if unseen := sorted(set(splits.labels) - trained):
             notes.append(f"No training row has the label {', '.join(map(repr, unseen))}.")
-    sides = ("source", "target") if user.task == "parallel" else ()
-    languages = [language_in(found[0].roles[side][0]) for side in sides]
+    languages = _languages(list(given.values()), found) if user.task == "parallel" else []
     return Splits(splits.train, splits.dev, splits.test, splits.labels, tuple(notes), *languages)

@@ -97,6 +97,15 @@ def test_the_report_opens_with_the_claims_and_lists_what_is_missing(out):
     assert places == sorted(places)
 
 
+def test_verdicts_are_counted_by_notebook_and_role(out):
+    assert Report(out, "cpu", TITLES).count_verdicts().values.tolist() == [
+        ["CET", "control", 0, 0, 1, 0],
+        ["CET", "exploratory", 0, 0, 0, 1],
+        ["CET", "primary", 0, 0, 1, 0],
+    ]
+    assert Report(out, "quick", TITLES).count_verdicts().empty
+
+
 def test_a_lost_table_is_said_and_a_users_files_stay(out):
     results = out / "results" / "cpu"
     theirs = [results / "site" / "notes.html", results / "latex" / "thesis.tex"]

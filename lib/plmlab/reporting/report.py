@@ -11,10 +11,11 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from plmlab.events import duration
 from plmlab.files import write_text
 from plmlab.options import is_project
 from plmlab.reporting import typeset
-from plmlab.reporting.claims import Claim, Role
+from plmlab.reporting.claims import Claim
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.reporting.stats import Verdict
 from plmlab.reporting.tables import read_text_table
@@ -111,7 +112,14 @@ class Report:
         self.figures = out / "figures" / place
         self.contents = read_contents(self.results)
         self.titles = dict(sorted(({name: name for name in self.contents} | dict(notebooks)).items()))
+        self.missing = [notebook for notebook in self.titles if notebook not in self.contents]
         self.claims = read_claims(self.results)
+        self._assignments = {  # the `--set` that the runner noted in each executed copy
+            name: json.loads(path.read_bytes())["metadata"].get("plmlab", {}).get("set", [])
+            for name in self.contents
+            if (path := self.results / "notebooks" / f"{name}.ipynb").exists()
+        }
+        self._changed = place != self.profile or any(self._assignments.values())
 
     def claims_by_title(self) -> Iterator[tuple[str, pd.DataFrame]]:
         """Each notebook's title, with its claims."""
@@ -120,26 +128,9 @@ class Report:
 
     def count_verdicts(self) -> pd.DataFrame:
         """One row for each notebook and role, one column a verdict."""
-        rows = [
-            [title, role, *(sum(verdicts == verdict) for verdict in VERDICTS)]
-            for title, claims in self.claims_by_title()
-            for role in (*get_args(Role), "")
-            if len(verdicts := claims["verdict"][claims["role"] == role])
-        ]
-        return pd.DataFrame(rows, columns=["notebook", "role", *VERDICTS])
-
-    def overview(self) -> pd.DataFrame:
-        """What each notebook left, and what its runs cost."""
-        rows = []
-        for notebook, title in self.titles.items():
-            row = {"notebook": notebook, "title": title, "state": "has not run"}
-            if contents := self.contents.get(notebook):
-                kinds = [exhibit.kind for exhibit in contents.exhibits]
-                row |= {"state": "done"}
-                row |= {"tables": str(kinds.count("table")), "figures": str(kinds.count("figure"))}
-                row |= {"runs": str(len(contents.records)), "compute": _time(contents.seconds)}
-            rows.append(row)
-        return pd.DataFrame(rows).fillna("")
+        counts = pd.crosstab([self.claims["notebook"], self.claims["role"]], self.claims["verdict"])
+        counts = counts.reindex(columns=list(VERDICTS), fill_value=0).rename(index=self.titles, level=0)
+        return counts.rename_axis(columns=None).reset_index()
 
     def write_latex(self) -> list[Path]:
         """Every table as `latex/<name>.tex`."""
@@ -168,41 +159,27 @@ class Report:
     def update_findings(self) -> None:
         """In the project's README, if these are the `cpu` profile's own results."""
         readme = self.out / "README.md"
-        unchanged = not any(map(self._assignments, self.contents))
-        if not (
-            self.place == "cpu"
-            and unchanged
-            and len(self.claims)
-            and is_project(self.out)
-            and readme.exists()
-        ):
-            return
-        old = readme.read_text(encoding="utf-8", errors="replace")
-        if (new := with_findings(old, self.claims)) != old:
-            write_text(readme, new)
+        committed = self.profile == "cpu" and not self._changed and len(self.claims)
+        if committed and is_project(self.out) and readme.exists():
+            old = readme.read_text(encoding="utf-8", errors="replace")
+            if (new := with_findings(old, self.claims)) != old:
+                write_text(readme, new)
 
     def write_markdown(self, picture: str) -> Path:
         """`README.md`. `picture` names the figure of all claims."""
-        blocks = [
-            f"# Results: the {self.profile} profile",
-            SCALES.get(self.profile, ""),
-            *self._changes(),
-            *self._claims(picture),
-        ]
+        blocks = [f"# Results: the {self.profile} profile", SCALES.get(self.profile, "")]
+        if self._changed:
+            blocks += [f"**The settings behind {markdown_text(self.place)} may not be the profile's own.**"]
+        if self.missing:
+            blocks += [f"Not run yet: {markdown_text(', '.join(self.missing))}."]
+        blocks += ["## Claims", *self._claims(picture)]
         for notebook, title in self.titles.items():
             blocks += [f"## {markdown_text(title)}", *self._section(notebook)]
         path = self.results / "README.md"
         write_text(path, "\n\n".join(filter(None, blocks)) + "\n")
         return path
 
-    def _changes(self) -> Iterator[str]:
-        if self.place != self.profile or any(map(self._assignments, self.contents)):
-            yield f"**The settings behind {markdown_text(self.place)} may differ from the profile's own.**"
-
     def _claims(self, picture: str) -> Iterator[str]:
-        if missing := [notebook for notebook in self.titles if notebook not in self.contents]:
-            yield f"Not run yet: {markdown_text(', '.join(missing))}."
-        yield "## Claims"
         if self.claims.empty:
             yield "No study has judged its claims in this profile."
             return
@@ -215,30 +192,24 @@ class Report:
                 row[-2] = f"[{row[-2]}]({quote(table)})" if table else row[-2]
             yield f"**{markdown_text(title)}**"
             yield typeset.markdown_table([markdown_text(name) for name in header], rows, numeric)
-        scores = (
-            " Every final score is in [runs.csv](runs.csv)." if (self.results / "runs.csv").exists() else ""
+        yield (
+            "Verdicts link to their evidence. [CSV](claims.csv), [LaTeX](latex/claims.tex). "
+            "Every final score is in [runs.csv](runs.csv)."
         )
-        yield f"Verdicts link to their evidence. [CSV](claims.csv), [LaTeX](latex/claims.tex).{scores}"
 
     def _section(self, notebook: str) -> Iterator[str]:
-        command = f"```sh\n{self._command(notebook)}\n```"
         contents = self.contents.get(notebook)
         if contents is None:
-            yield from ["This notebook has not run to its end in this profile. To run it:", command]
+            yield f"This notebook has not run to its end in this profile.\n\n{self._command(notebook)}"
             return
-        if self._executed(notebook).exists():
+        if notebook in self._assignments:
             yield f"The [executed notebook](notebooks/{quote(notebook)}.ipynb) has the method and the code."
         for exhibit in contents.exhibits:
             yield from self._exhibit(exhibit)
         if contents.deviations:
             yield "### Where we differ from the source"
             yield "\n".join(f"- {html.escape(text, quote=False)}" for text in contents.deviations)
-        by_runner = self._executed(notebook).exists() or self.place == self.profile
-        yield from [
-            "### Compute and command",
-            _compute(contents),
-            command if by_runner else "It ran in JupyterLab.",
-        ]
+        yield from ["### Compute and command", _compute(contents), self._command(notebook)]
 
     def _exhibit(self, exhibit: Exhibit) -> Iterator[str]:
         caption, name = markdown_text(exhibit.caption), quote(exhibit.name)
@@ -255,21 +226,12 @@ class Report:
             yield f"*{markdown_text(exhibit.stamp)}*"
 
     def _command(self, notebook: str) -> str:
+        if self.place.startswith(f"{self.profile}-jupyter"):
+            return "Run it in JupyterLab."
         words = ["./run_all.sh", "--profile", self.profile, "--only", notebook]
-        words += ["--set", *assignments] if (assignments := self._assignments(notebook)) else []
-        return shlex.join(words + (["--place", self.place] if self.place != self.profile else []))
-
-    def _assignments(self, notebook: str) -> list[str]:
-        """The `--set` that the runner noted in the executed copy."""
-        path = self._executed(notebook)
-        return (
-            json.loads(path.read_bytes())["metadata"].get("plmlab", {}).get("set", [])
-            if path.exists()
-            else []
-        )
-
-    def _executed(self, notebook: str) -> Path:
-        return self.results / "notebooks" / f"{notebook}.ipynb"
+        words += ["--set", *assignments] if (assignments := self._assignments.get(notebook)) else []
+        words += ["--place", self.place] if self.place != self.profile else []
+        return f"```sh\n{shlex.join(words)}\n```"
 
     def _file(self, exhibit: Exhibit) -> Path:
         folder, suffix = (self.results, "csv") if exhibit.kind == "table" else (self.figures, "png")
@@ -286,10 +248,4 @@ def _compute(contents: Contents) -> str:
     if not contents.records:
         return "It trains nothing."
     runs = "One run" if len(contents.records) == 1 else f"{len(contents.records)} runs"
-    return f"{runs} took {_time(contents.seconds)} on {markdown_text('; '.join(contents.hardware))}."
-
-
-def _time(seconds: float) -> str:
-    if seconds >= 5400:
-        return f"{seconds / 3600:.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+    return f"{runs} took {duration(contents.seconds)} on {markdown_text('; '.join(contents.hardware))}."

@@ -1,7 +1,4 @@
-"""A notebook's parameters cell: read it, check new values against it, and write them into it.
-
-Papermill's own parser misses `x: int | None`, and it only warns of an unknown name.
-"""
+"""A notebook's parameters cell: read it, check new values against it, and write them into it."""
 
 import ast
 import json
@@ -9,8 +6,10 @@ import typing
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from plmlab.errors import InputError
-from plmlab.runner.values import Bare, check, convert
+from plmlab.runner.values import Bare, convert
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ def read_parameters(source: str) -> dict[str, Parameter]:
     for name, statement, value in _assignments(source):
         type_name = ast.unparse(statement.annotation)
         try:
-            annotation = eval(type_name, dict(vars(typing)))  # the notebook's own code, soon to run anyway
+            annotation = eval(type_name, dict(vars(typing)))  # the notebook's code, soon to run anyway
         except (NameError, TypeError):
             raise InputError(f"The type of {name} must be built-in or from typing: {type_name}.") from None
         try:
             default = ast.literal_eval(value)
-            check(default, annotation)
+            TypeAdapter(annotation).validate_python(default, strict=True)
         except ValueError:
             shown = ast.unparse(value)
             raise InputError(f"{name} must be a literal of type {type_name}, not {shown}.") from None

@@ -61,8 +61,8 @@ def storable(values: Mapping[str, Any], out: Path) -> dict[str, Any]:
 
 def name_for(profile: str, assignments: Iterable[str]) -> str:
     """The profile, then each assignment, without the folders of its paths."""
-    name = re.sub(r"""[^=,]*/|["'\[\]{} ]""", "", "-".join([profile, *assignments]))
-    return re.sub(r"[^\w.,=+-]", "_", name)[:LONGEST_NAME].rstrip(".")
+    words = [re.sub(r"""[^=,]*/|["'\[\]{} ]""", "", assignment) for assignment in assignments]
+    return re.sub(r"[^\w.,=+-]", "_", "-".join([profile, *words]))[:LONGEST_NAME].rstrip(".")
 
 
 def numbered(name: str) -> Iterator[str]:

@@ -47,11 +47,6 @@ def parse(text: str) -> Any:
         raise ValueError(" ".join(str(error).replace('in "<unicode string>",', "at").split())) from None
 
 
-def check(value: Any, annotation: Any) -> Any:
-    """`value`, if it has the type already. Raises ValueError."""
-    return TypeAdapter(annotation, config=ConfigDict(strict=True, allow_inf_nan=False)).validate_python(value)
-
-
 def convert(typed: Any, annotation: Any) -> Any:
     """The first reading of `typed` that pydantic takes for `annotation`. Raises ValueError."""
     adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))

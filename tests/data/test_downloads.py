@@ -154,8 +154,8 @@ def test_the_hub_and_a_folder_give_the_same_splits(server, write, tmp_path, monk
     choices = [{"label": "A", "text": "x"}, {"label": "B", "text": "y"}]
     records = [{"question": {"stem": f"Why {i}?", "choices": choices}, "answerKey": "B"} for i in range(9)]
     for split in ("train", "dev"):
-        write(f"own/csqa/{split}_rand_split.jsonl.gz", encoded("", records))
-    monkeypatch.setenv("PLMLAB_DATA", str(tmp_path / "own"))
+        write(f"folder/csqa/{split}_rand_split.jsonl.gz", encoded("", records))
+    monkeypatch.setenv("PLMLAB_DATA", str(tmp_path / "folder"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert resolve("csqa", profile="cpu", dev=4).fingerprint() == from_hub

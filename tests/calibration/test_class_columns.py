@@ -45,6 +45,7 @@ def assert_right(found):
 
 EVIDENT = {
     "numbers": columns("{}", names="012") | {"label": LABELS},
+    "classes": columns("class_{}", names="012") | {"label": LABELS},
     "prefix": columns("logit_{}") | {"label": LABELS},
     "misnamed": columns("p{}", names="012") | {"label": LABELS},
     "suffix": columns("{}_prob", P) | {"label": PETS[LABELS]},
@@ -98,6 +99,10 @@ def test_a_class_that_no_row_has_is_kept_where_there_is_evidence(read):
     assert read(columns("{}", np.log(P)) | labels).classes == tuple(PETS)
     with pytest.raises(InputError, match="are classes: 'emu'"):
         read(columns("{}") | labels)
+
+
+def test_probabilities_that_add_up_leave_a_score_beside_them_out(read):
+    assert read("ham,spam,score,label\n0.8,0.2,0.8,0\n0.3,0.7,0.7,1\n").classes == ("ham", "spam")
 
 
 def test_a_class_may_have_the_name_of_a_role(read):

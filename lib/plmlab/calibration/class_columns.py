@@ -161,9 +161,8 @@ def evident_series(columns: Sequence[Column], labels: set[str]) -> list[list[Col
     for (stem, numbered), group in groups.items():
         names = [spelled(column.name) for column in group]
         if numbered:
-            evident = (
-                by_number and (not stem or group[0].is_score) and (count_up(names) or {*names} == labels)
-            )
+            is_series = stem in ("", "class") or group[0].is_score
+            evident = by_number and is_series and (count_up(names) or {*names} == labels)
         else:
             evident = bool(stem and (labels <= {*names} or (by_number and group[0].scale)))
         found += [group] if evident and len(group) > 1 else []
@@ -190,9 +189,10 @@ def find_series(top: Table, columns: Sequence[Column], labels: set[str]) -> list
         return [lone]
     if len(left) < 2:
         return []
-    if are_shares(top, named):
-        return [named]
-    if not lone and (are_shares(top, left) or are_counted(class_names(left), labels)):
+    for members in (named, [column for column in left if column not in lone]):
+        if are_shares(top, members):
+            return [members]
+    if not lone and are_counted(class_names(left), labels):
         return [left]
     doubtful = listed([column.heading for column in left if column not in named])
     raise InputError(f"{top.path}: can't tell whether these are classes: {doubtful}. {HOW_TO_NAME}")

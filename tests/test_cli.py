@@ -42,7 +42,7 @@ def spy(monkeypatch):
 @pytest.mark.parametrize(
     ("code", "heavy"),
     [
-        ("import plmlab.cli", {"torch", "numpy", "pandas", "pydantic", "nbclient"}),
+        ("import plmlab.cli", {"torch", "numpy", "pandas", "pydantic", "papermill"}),
         ("import plmlab.commands.run, plmlab.commands.notebooks", {"torch", "transformers", "pandas"}),
     ],
 )

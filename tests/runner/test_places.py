@@ -43,7 +43,7 @@ def notebook(project, monkeypatch):
     project.notebook("01_a", *CELLS, parameters=PARAMETERS)
     project.profile("cpu", "01_a: {k: 5}")
 
-    async def execute(document, environment, scratch, watch):
+    def execute(document, environment, scratch, watch):
         names = {"Toy": Toy}
         with mock.patch.dict(os.environ, environment):
             for cell in document.cells:
@@ -153,7 +153,7 @@ def test_commands_at_the_same_time_do_not_share_a_place():
 def test_a_failure_changes_no_stored_file(monkeypatch):
     run("cpu")
     committed = files("cpu")
-    monkeypatch.setattr(batch, "execute", mock.AsyncMock(return_value=Failure(2, "No.")))
+    monkeypatch.setattr(batch, "execute", mock.Mock(return_value=Failure(2, "No.")))
     assert run("cpu") == 1
     assert {path: data for path, data in files("cpu").items() if ".failed" not in path.name} == committed
 

@@ -1,6 +1,5 @@
 """Run notebooks into one place, and say what came of each."""
 
-import asyncio
 import os
 import sys
 import time
@@ -81,7 +80,7 @@ class Batch:
                 environment["HF_HUB_OFFLINE"] = "1"
             progress = Progress(title, len(document.cells), events, self.notes)
             with progress.bar:
-                return progress, asyncio.run(execute(document, environment, Path(scratch), progress.update))
+                return progress, execute(document, environment, Path(scratch), progress.update)
 
 
 def describe_plan(name: str, values: dict[str, Any], runs: list[dict[str, str]], downloads: list[str]) -> str:

@@ -36,7 +36,7 @@ def machine_paths(out: Path, data: Path | None, values: dict[str, Any]) -> dict[
 
 
 def tidy(document: NotebookNode, profile: str, paths: dict[str, str]) -> None:
-    """Change `document` in place."""
+    """Change `document` in place. Timings go too, so that an equal run gives an equal file."""
     longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
     pattern = re.compile(rf"(?:(?<![\w.-])|(?<=\dm))({longest_first})(?![\w-])")  # \dm ends a colour code
 
@@ -47,9 +47,13 @@ def tidy(document: NotebookNode, profile: str, paths: dict[str, str]) -> None:
             return NotebookNode({key: item if key in BINARY else scrub(item) for key, item in value.items()})
         return [scrub(item) for item in value] if isinstance(value, list) else value
 
+    document.metadata.pop("papermill", None)
     document.metadata = scrub(document.metadata)
     for cell in document.cells:
+        cell.metadata.pop("papermill", None)
         tags = cell.metadata.get("tags", [])
+        if not tags:
+            cell.metadata.pop("tags", None)
         if "parameters" in tags:
             cell.source = scrub(cell.source)
         if cell.cell_type == "code":

@@ -1,19 +1,23 @@
-"""Execute one notebook with nbclient, in a kernel that leaves no process behind."""
+"""Execute one notebook with papermill, in a kernel that leaves no process behind."""
 
-import asyncio
+import logging
 import os
+import re
 import signal
+import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import papermill
 import psutil
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 from plmlab.errors import InputError
@@ -29,101 +33,164 @@ LAUNCHER = (
 )
 
 
-class Stopped(Exception):
+class Stopped(BaseException):
     """The runner was told to stop by a signal."""
 
 
-class Failure(NamedTuple):
+@dataclass(frozen=True)
+class Failure:
     cell: int
     """Counted from 1, Markdown cells included."""
     cause: str
     bad_input: bool = False
 
 
-class Kernel(AsyncKernelManager):
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        """This very Python: a `python3` kernel of the user's may belong to another environment."""
-        return KernelSpec(argv=[sys.executable, "-c", LAUNCHER, "-f", "{connection_file}"], language="python")
-
-
-async def execute(
+def execute(
     document: NotebookNode, environment: dict[str, str], scratch: Path, watch: Callable[[int], None]
 ) -> Failure | None:
     """Fill `document` with outputs, telling `watch` the running cell. Raises Stopped after a signal."""
-    kernel: Any = Kernel(connection_file=str(scratch / "kernel.json"))
-    if os.name == "posix" and len(bytes(scratch)) <= LONGEST_SOCKET_FOLDER:
-        kernel.transport, kernel.ip = "ipc", str(scratch / "ipc")  # kernels would race for TCP ports
-    client = NotebookClient(
-        document, kernel, startup_timeout=300, iopub_timeout=60, coalesce_streams=True, record_timing=False
-    )
-    number, family = 0, set()
+    execution = Execution(document, environment, scratch)
+    failure = execution.run(watch)
+    document.update(execution.document)
+    return failure
 
-    async def run_cells() -> None:
-        nonlocal number
-        await client.async_start_new_kernel_client()
-        for number, cell in enumerate(document.cells, 1):
-            if not signals:
-                await client.async_execute_cell(cell, number - 1)
 
-    with noting_signals() as signals, (scratch / "kernel.log").open("wb") as log:
-        await kernel.start_kernel(env=environment, stdout=log, stderr=log)
-        process, cells = kernel.provisioner.process, asyncio.create_task(run_cells())
+class Execution:
+    """One notebook in one kernel. Papermill runs in a thread, so that this one can watch and stop it."""
+
+    def __init__(self, document: NotebookNode, environment: dict[str, str], scratch: Path) -> None:
+        self.document = document
+        self.cell = 0
+        self._environment = environment
+        self._scratch = scratch
+        self._log = scratch / "kernel.log"
+        self._kernel: subprocess.Popen | None = None
+        self._family: set[psutil.Process] = set()
+        self._signal: int | None = None
+
+    def run(self, watch: Callable[[int], None]) -> Failure | None:
+        with self._noting_signals(), ThreadPoolExecutor(1) as thread:
+            running = thread.submit(self._execute)
+            try:
+                while self._signal is None and wait([running], POLL_SECONDS).not_done:
+                    self._note_family()
+                    watch(self.cell)
+            finally:
+                self._wind_down(running.done)
+        if self._signal is not None:
+            raise Stopped
+        watch(self.cell)
+        return self._failure(running.exception())
+
+    def _execute(self) -> None:
+        logging.getLogger("papermill").disabled = True  # failures are reported once, by the runner
+        papermill.execute_notebook(
+            self.document,
+            None,
+            kernel_name="python3",
+            kernel_manager_class=self._manager_class(),
+            progress_bar=False,
+            start_timeout=300,
+            iopub_timeout=60,
+            coalesce_streams=True,
+            record_timing=False,
+            store_widget_state=False,
+            on_notebook_start=lambda notebook: setattr(self, "document", notebook),  # papermill fills a copy
+            on_cell_start=self._enter_cell,
+        )
+
+    def _enter_cell(self, cell: NotebookNode, cell_index: int) -> None:
+        if self._signal is not None:
+            raise InterruptedError
+        self.cell = cell_index + 1
+
+    def _manager_class(self) -> type[AsyncKernelManager]:
+        execution = self
+
+        class Manager(AsyncKernelManager):
+            @property
+            def kernel_spec(self) -> KernelSpec:
+                """Our own Python: a `python3` kernel of the user's may belong to another environment."""
+                argv = [sys.executable, "-c", LAUNCHER, "-f", "{connection_file}"]
+                return KernelSpec(argv=argv, language="python")
+
+            async def start_kernel(self, **arguments: Any) -> None:  # type: ignore[override]
+                self.connection_file = str(execution._scratch / "kernel.json")
+                # Kernels that start together race for TCP ports.
+                if os.name == "posix" and len(bytes(execution._scratch)) <= LONGEST_SOCKET_FOLDER:
+                    self.transport, self.ip = "ipc", str(execution._scratch / "ipc")
+                with execution._log.open("wb") as log:
+                    await super().start_kernel(
+                        **arguments, env=execution._environment, stdout=log, stderr=log
+                    )
+                execution._kernel = self.provisioner.process  # type: ignore[union-attr]
+
+        return Manager
+
+    @contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        """Only note a signal: an exception could strike in the middle of cleaning up."""
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            numbers.append(signal.SIGHUP)
+        before = {n: signal.signal(n, lambda number, _: setattr(self, "_signal", number)) for n in numbers}
         try:
-            while not cells.done() and not signals:
-                await asyncio.wait([cells], timeout=POLL_SECONDS)
-                with suppress(psutil.Error):  # noted while the kernel lives: orphans can't be traced to it
-                    family |= set(psutil.Process(process.pid).children(recursive=True))
-                watch(number)
-            if not cells.done():
-                await kernel.interrupt_kernel()
-                await asyncio.wait([cells], timeout=GRACE_SECONDS)
+            yield
         finally:
-            status = process.poll()
-            if kernel.has_kernel:
-                await kernel.shutdown_kernel(now=bool(signals) or status is not None)
-            for descendant in family:
-                with suppress(psutil.Error):
-                    descendant.kill()
-            cells.cancel()
-            (error,) = await asyncio.gather(cells, return_exceptions=True)
-            if client.kc:
-                client.kc.stop_channels()
-    if signals:
-        raise Stopped
-    if isinstance(error, CellExecutionError):
-        return raised(number, error.ename, error.evalue)
-    if error and status is not None:
-        return Failure(number, cause_of_death(status, scratch / "kernel.log"))
-    return raised(number, type(error).__name__, str(error)) if error else None
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _note_family(self) -> None:
+        """Remember the kernel's descendants while it lives: orphans can't be traced to it."""
+        self._family = {process for process in self._family if process.is_running()}
+        if self._kernel and self._kernel.returncode is None:
+            with suppress(psutil.Error):
+                kernel = psutil.Process(self._kernel.pid)
+                self._family |= {kernel, *kernel.children(recursive=True)}
+
+    def _wind_down(self, done: Callable[[], bool]) -> None:
+        self._note_family()
+        if self._kernel and not done():
+            self._kernel.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while not done():
+            time.sleep(POLL_SECONDS / 4)
+            self._note_family()
+            if time.monotonic() > deadline:
+                self._kill_family()
+        self._kill_family()
+
+    def _kill_family(self) -> None:
+        if self._kernel and os.name == "posix":
+            with suppress(OSError):
+                os.killpg(self._kernel.pid, signal.SIGKILL)  # the kernel leads a group of its own
+        for process in self._family:
+            with suppress(psutil.Error):
+                process.kill()
+
+    def _failure(self, error: BaseException | None) -> Failure | None:
+        # Read from the outputs, because papermill takes `sys.exit(0)` for success.
+        for cell in self.document.cells:
+            for output in cell.get("outputs", []):
+                if output.output_type == "error":
+                    return _raised(self.cell, output.ename, output.evalue)
+        if error is None:
+            return None
+        if self._kernel and re.search("kernel died", str(error), re.IGNORECASE):
+            return Failure(self.cell, self._cause_of_death(self._kernel.wait()))
+        return Failure(self.cell, f"{type(error).__name__}: {one_line(str(error))}")
+
+    def _cause_of_death(self, status: int) -> str:
+        if status == -9:
+            return "The kernel was killed (SIGKILL), most often for lack of memory."
+        how = f"of {signal.Signals(-status).name}" if status < 0 else f"with exit status {status}"
+        lines = self._log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        return f"The kernel died {how}." + (f" Its last words: {lines[-1]}" if lines else "")
 
 
-@contextmanager
-def noting_signals() -> Iterator[list[int]]:
-    """Only note a signal: an exception could strike in the middle of cleaning up."""
-    noted: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, lambda number, _: noted.append(number)) for number in numbers}
-    try:
-        yield noted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def raised(cell: int, name: str, message: str) -> Failure:
+def _raised(cell: int, name: str, message: str) -> Failure:
     if name == InputError.__name__ or (name == "ValidationError" and "validation error" in message):
         return Failure(cell, one_line(message), bad_input=True)
     if name == "SystemExit":
         return Failure(cell, f"It called sys.exit({message}) before the notebook's end.")
     return Failure(cell, f"{name}: {one_line(message)}".removesuffix(": "))
-
-
-def cause_of_death(status: int, log: Path) -> str:
-    if status == -9:
-        return "The kernel was killed (SIGKILL), most often for lack of memory."
-    how = f"of {signal.Signals(-status).name}" if status < 0 else f"with exit status {status}"
-    lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-    return f"The kernel died {how}." + (f" Its last words: {lines[-1]}" if lines else "")

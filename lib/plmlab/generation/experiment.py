@@ -100,6 +100,14 @@ class GenerationRun(Run):
     def precision(self) -> Precision:
         return self.recipe.precision if self.recipe else "auto"
 
+    @property
+    def padded_tokens(self) -> int:
+        """About how long an input is with its passages, for the forecast of the time."""
+        if isinstance(self.reads, Haystack):
+            return self.design.segment_length if self.design.reading == "truncated" else self.reads.tokens
+        segments = {"none": 0, "gold": 1}.get(self.reads.source, self.reads.k) if self.reads else 0
+        return segments * self.design.segment_length
+
     def identity(self) -> Identity:
         parts = [
             f"experiment={self.experiment}",

@@ -1,10 +1,13 @@
 import json
+from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from plmlab.bench import run_benchmarks, timing
 from plmlab.errors import InputError
+from plmlab.training.recipe import Recipe
 
 
 @pytest.mark.parametrize(
@@ -12,6 +15,9 @@ from plmlab.errors import InputError
     [
         ("cet_step", "speedup_over_float32"),
         ("sentence_pairs", "speedup"),
+        ("cet_run", "speedup"),
+        ("marian_run", "speedup"),
+        ("t5_run", "speedup"),
         ("large_memory", "peak_gigabytes"),
         ("two_pass", "two_pass_over_teacher_forcing"),
     ],
@@ -32,10 +38,8 @@ def test_the_plain_recipe_computes_the_same_gradient():
     from plmlab.models.inputs import Format
 
     classifier, _ = workloads.roberta("base", Format(kind="each_option"), tiny=True)
-    method, step = (
-        workloads.cet_method(classifier.eval(), workloads.data_set("csqa", True)),
-        workloads.first_step(),
-    )
+    method = workloads.cet_method(classifier.eval(), workloads.data_set("csqa", True))
+    step = workloads.first_step(method, Recipe())
     groups = method.groups(list(range(cet_step.PLAIN_BATCH)), step)
     cet_step.plain_recipe(classifier, groups, "float32")
     total, count = method.loss(groups, step)
@@ -62,10 +66,72 @@ def test_without_the_hub_t5_small_has_random_weights_of_its_shape(monkeypatch):
     assert not Path(name).exists()
 
 
-def test_contenders_take_turns_and_get_their_medians(monkeypatch):
+def test_contenders_take_turns_on_fresh_rows(monkeypatch):
+    from plmlab.bench.workloads import drawn
+
     monkeypatch.setattr(timing, "seconds", lambda function: function())
-    clock = iter([0, 0, 1, 10, 9, 20, 2, 90])
-    assert timing.interleaved(dict.fromkeys("ab", lambda: next(clock)), 3) == {"a": 2, "b": 20}
+    clock = iter([1, 10, 9, 20, 2, 90])
+    assert timing.interleaved(dict.fromkeys("ab", lambda turn: next(clock) + turn), 3) == {"a": 5, "b": 41}
+    assert len({row for turn in range(3) for row in drawn(100, 32, turn)}) == 96
+
+
+def test_the_gpu_plan_launches_less_than_the_plain_recipe_for_the_same_gradient(monkeypatch):
+    """Counted on the CPU, with attention as the one call that it is on a GPU."""
+    import torch
+    from torch.nn import functional as F
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    from plmlab.bench import cet_step, workloads
+    from plmlab.models import fast
+    from plmlab.models.inputs import Format
+    from plmlab.training.step import accumulate, make_scaler
+
+    counts, attend = Counter(), F.scaled_dot_product_attention
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            counts["operators"] += 1
+            return operator(*args, **kwargs or {})
+
+    def counted_attention(*args, **kwargs):
+        counts["attention"] += 1
+        return attend(*args, **kwargs)
+
+    def counted(function, *arguments):
+        counts.clear()
+        classifier.zero_grad()
+        with Counting():
+            function(*arguments)
+        return dict(counts), classifier.encoder.encoder.layer[0].output.dense.weight.grad.clone()
+
+    monkeypatch.setattr(fast, "saves_arithmetic", lambda device: False)
+    monkeypatch.setattr(F, "scaled_dot_product_attention", counted_attention)
+    classifier, _ = workloads.roberta("base", Format(kind="each_option"), tiny=True)
+    method = workloads.cet_method(classifier, workloads.data_set("csqa", True))
+    recipe, rows = Recipe(precision="float32", micro_batch_tokens=32768), list(range(cet_step.QUESTIONS))
+    step = workloads.first_step(method, recipe)
+    for training in (True, False):
+        method.train(training)
+        ours, our_gradient = counted(accumulate, method, rows, step, recipe, 0, make_scaler(recipe))
+        plain, gradient = counted(cet_step.plain_recipe, classifier, method.groups(rows, step), "float32")
+        assert (ours["attention"], plain["attention"]) == (2, 8)  # one a layer, against one a layer and batch
+        assert ours["operators"] < plain["operators"] / 2
+    torch.testing.assert_close(our_gradient / cet_step.PLAIN_BATCH, gradient, atol=1e-8, rtol=1e-2)
+
+
+@pytest.mark.parametrize(("gigabytes", "tokens"), [(8, 1024), (24, 5370), (80, 23171), (200, 32768)])
+def test_a_gpus_micro_batch_follows_its_memory(gigabytes, tokens, monkeypatch):
+    import torch
+    import transformers
+
+    from plmlab.bench.workloads import LARGE, ROBERTA
+    from plmlab.training import devices
+
+    with torch.device("meta"):
+        model = transformers.RobertaModel(transformers.RobertaConfig(**ROBERTA, **LARGE))
+    monkeypatch.setattr(devices, "device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: Mock(total_memory=gigabytes * 10**9))
+    assert devices.token_limit(model) == tokens  # (memory − 20 × 355 M) / 2, at 64 × 1024 × 24 bytes a token
 
 
 def test_an_unknown_benchmark_is_refused():

@@ -29,7 +29,6 @@
     beta2: 0.98
     dropout: false
     evaluate_every: null
-    micro_batch_tokens: 2048
 
 02_reference_retrieval:
   similarity: spacy

@@ -19,7 +19,6 @@
     schedule: constant
     patience: 10
     sum_of_means: 8
-    micro_batch_tokens: 1024  # to fit in 12 GB; raise it for speed on a larger GPU
   methods: [finetune, bss, r3f, cet]
   controls: [random]
   ablations: {k: [1, 3, 5, 7], w0: [0.5, 0.7, 0.97], threshold: [0.8], input_format: [all_option]}

@@ -51,13 +51,16 @@ def gradients(model, loss):
 
 @pytest.mark.parametrize("settings", KINDS, ids=str)
 def test_p_of_1_gives_exactly_the_teacher_forced_loss(translator, pairs, settings):
-    model = translator.model.train()
-    method, groups = tossed(model, pairs, constant(1, **settings))
-    torch.manual_seed(1)
-    ours = method.loss(groups, step())
-    torch.manual_seed(1)
-    batch = make_batch(model, pairs)
-    assert ours == (token_losses(forced_logits(model, batch), batch.labels).sum(), batch.label_count)
+    def loss(sampling):
+        method, groups = tossed(model, pairs, sampling)
+        torch.manual_seed(1)
+        return method.loss(groups, step())
+
+    model, batch = translator.model.train(), make_batch(translator.model, pairs)
+    assert loss(constant(1, **settings)) == loss(constant(1))  # dropout's draws included
+    model.eval()
+    stock = token_losses(forced_logits(model, batch), batch.labels).sum()
+    torch.testing.assert_close(loss(constant(1, **settings)), (stock, batch.label_count))
 
 
 @pytest.mark.parametrize("coin", ["token", "sentence"])
@@ -116,6 +119,23 @@ def test_sentence_oracle_is_the_candidate_with_the_best_bleu(translator, pairs):
     texts = [" ".join(map(str, candidate)) for candidate in candidates]
     assert sacrebleu.sentence_bleu(texts[0], [texts[2]]).score < 100
     assert oracle_sentences(encoded, [target], 3) == [target]
+
+
+@pytest.mark.parametrize("equal_widths", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"mix": "argmax"}, {"mix": "top_k"}])
+def test_skipping_padding_gives_the_stock_loss_and_gradients(translator, settings, equal_widths, monkeypatch):
+    lengths = [(9, 2), (3, 9 if equal_widths else 6), (5, 4)]
+    pairs = [Pair((*range(30, 29 + m), 2), (*range(50, 49 + n), 2)) for m, n in lengths]
+
+    def loss_and_gradients():
+        method, groups = tossed(translator.model, pairs, constant(0.5 if settings else 1, **settings))
+        method.label_smoothing = 0.1
+        loss, count = method.loss(groups, step())
+        return loss, count, gradients(translator.model, loss)
+
+    ours = loss_and_gradients()
+    monkeypatch.setattr("plmlab.models.unpadded.COVERED", ())
+    torch.testing.assert_close(ours, loss_and_gradients(), atol=1e-4, rtol=1e-4)
 
 
 def test_no_gradient_flows_through_the_first_pass(translator, pairs):

@@ -17,7 +17,7 @@ from plmlab.training.loop import train
 from plmlab.training.method import Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.scoring import predict_logits
-from plmlab.training.step import accumulate, make_scaler
+from plmlab.training.step import make_optimizer, make_scaler, take_step
 from plmlab.training.store import planning
 from training.toys import Toy, weights_of
 
@@ -105,16 +105,17 @@ def test_resume(first, then, work, monkeypatch):
 
 @pytest.mark.parametrize("make", [fine_tuning, cet])
 @pytest.mark.parametrize("precision", ["auto", "float16"])
-def test_no_micro_batch_makes_the_host_wait(make, precision):
+def test_no_step_makes_the_host_wait(make, precision):
     method, recipe = make(classifier()).train(), Recipe(precision=precision)
-    step, scaler = Step(0, 1, 0, np.random.default_rng(0), 300), make_scaler(recipe)
-    accumulate(method, list(range(12)), step, recipe, 0, scaler)  # the first pass sets libraries up
+    step = Step(0, 1, 0, np.random.default_rng(0), 300)
+    arguments = method, list(range(12)), step, recipe, 0, make_optimizer(method, recipe), make_scaler(recipe)
+    take_step(*arguments)  # the first step sets libraries up
     torch.cuda.set_sync_debug_mode("error")
     try:
-        totals = accumulate(method, list(range(12)), step, recipe, 0, scaler)
+        report = take_step(*arguments)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert totals[1].item() == 12
+    assert report[1].item() == 12
 
 
 @pytest.mark.skipif(GPUS < 2, reason="needs two CUDA GPUs")

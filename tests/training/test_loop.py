@@ -48,7 +48,7 @@ def gradient(method, rows, recipe):
     """What the optimiser is given, read off one step of plain descent at rate 1."""
     before = weights_of(method.to(devices.device()))
     descent = torch.optim.SGD([{"params": list(method.parameters()), "full_lr": 1.0}])
-    step = Step(0, 1, 0, np.random.default_rng(0), recipe.micro_batch_tokens)
+    step = Step(0, 1, 0, np.random.default_rng(0), recipe.micro_batch_tokens or 2048)
     take_step(method, rows, step, recipe, 0, descent, make_scaler(recipe))
     return before - weights_of(method)
 

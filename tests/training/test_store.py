@@ -117,6 +117,7 @@ def test_reuse_accepts_other_data_but_no_other_settings(options, text):
     reuse = options.replace(reuse=True)
     assert complete(Toy(text=text), reuse) == old
     assert complete(Toy(text=text, dropout=0.1), reuse).id != old.id
+    assert complete(Toy(text=text, recipe=Toy().recipe.replace(micro_batch_tokens=9)), reuse) == old
     new = complete(Toy(text=text), options)
     assert new.id != old.id
     assert complete(Toy(text=text), reuse) == new

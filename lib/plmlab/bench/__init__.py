@@ -1,13 +1,22 @@
-"""`plmlab bench`: each benchmark is a module here with a function `measure`. See docs/benchmarks.md."""
+"""`plmlab bench`: our paths against the stock recipes. See docs/benchmarks.md."""
 
 import json
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from plmlab.errors import InputError, unknown
 
-BENCHMARKS = ("cet_step", "sentence_pairs", "references", "large_memory", "two_pass")
+BENCHMARKS = {  # each one's module and function
+    "cet_step": "cet_step:measure",
+    "sentence_pairs": "whole_runs:sentence_pairs",
+    "cet_run": "whole_runs:cet_run",
+    "marian_run": "whole_runs:marian_run",
+    "t5_run": "whole_runs:t5_run",
+    "references": "references:measure",
+    "large_memory": "large_memory:measure",
+    "two_pass": "two_pass:measure",
+}
 
 
 def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) -> None:
@@ -20,7 +29,7 @@ def run_benchmarks(only: list[str], *, as_json: bool, repeats: int, tiny: bool) 
     for name in only or BENCHMARKS:
         print(f"Measuring {name}", file=sys.stderr)
         try:
-            figures = import_module(f"{__name__}.{name}").measure(repeats, tiny)
+            figures = resolve_name(f"{__name__}.{BENCHMARKS[name]}")(repeats, tiny)
         except InputError as error:
             if only:
                 raise

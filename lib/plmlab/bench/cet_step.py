@@ -38,24 +38,28 @@ def plain_recipe(classifier: Classifier, groups: list[list[Item]], precision: Pr
 def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     data = workloads.data_set("csqa", tiny)
     classifier, model = workloads.roberta("base", Format(kind="each_option"), tiny)
-    method, step, recipe = workloads.cet_method(classifier, data), workloads.first_step(), Recipe()
-    rows = workloads.drawn(len(method.items), QUESTIONS)
+    method, recipe = workloads.cet_method(classifier, data), Recipe()
+    step = workloads.first_step(method, recipe)
+    batches = [workloads.drawn(len(method.items), QUESTIONS, turn) for turn in range(repeats + 1)]
 
-    def ours(rows: list[int]) -> None:
+    def ours(turn: int) -> None:
         classifier.zero_grad()
-        accumulate(method, rows, step, recipe, 0, make_scaler(recipe))
+        accumulate(method, batches[turn], step, recipe, 0, make_scaler(recipe))
 
-    def plain(precision: Precision, rows: list[int]) -> None:
-        plain_recipe(classifier, method.groups(rows, step), precision)
+    def plain(precision: Precision, turn: int) -> None:
+        plain_recipe(classifier, method.groups(batches[turn], step), precision)
 
     paths: dict[str, Any] = {"float32": partial(plain, "float32"), "fast": ours}
     if devices.has_bfloat16():
         paths["bfloat16"] = partial(plain, "bfloat16")
-    for path in paths.values():  # on a CPU, a whole step would be a long warm-up
-        path(rows[:1] if devices.device().type == "cpu" else rows)
-    seconds = interleaved({name: partial(path, rows) for name, path in paths.items()}, repeats, warm_up=False)
+    batches[-1] = batches[-1][:1] if devices.device().type == "cpu" else batches[-1]
+    for path in paths.values():  # a warm-up, on other rows
+        path(-1)
+    seconds = interleaved(paths, repeats)
 
-    tokens = sum(map(method.tokens, method.groups(rows, step)))
+    tokens = (
+        sum(method.tokens(group) for rows in batches[:-1] for group in method.groups(rows, step)) / repeats
+    )
     return {
         "model": model,
         "data": workloads.describe(data),

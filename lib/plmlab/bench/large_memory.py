@@ -14,7 +14,7 @@ from plmlab.training import checkpoint
 from plmlab.training.recipe import Recipe
 from plmlab.training.step import make_optimizer, make_scaler, take_step
 
-RECIPE = Recipe(optimizer="radam", learning_rate=1e-5, batch_size=128, micro_batch_tokens=1024)  # as `paper`
+RECIPE = Recipe(optimizer="radam", learning_rate=1e-5, batch_size=128, micro_batch_tokens=1024)
 MOST_REFERENCES = 50
 
 
@@ -32,9 +32,7 @@ def train_and_save(tiny: bool) -> None:
 
     optimizer, scaler = make_optimizer(method, RECIPE), make_scaler(RECIPE)
     for batch in (rows[:1], rows):
-        take_step(
-            method, batch, workloads.first_step(RECIPE.micro_batch_tokens), RECIPE, 0, optimizer, scaler
-        )
+        take_step(method, batch, workloads.first_step(method, RECIPE), RECIPE, 0, optimizer, scaler)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "checkpoint"
         checkpoint.write(checkpoint.best_path(path, 1), checkpoint.tensors_of(method))

@@ -18,7 +18,7 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
     documents = list(load_pipeline(PIPELINE).tokenizer.pipe(map(normalise, answers)))
     rows = workloads.drawn(len(answers), LOOP_ROWS)
 
-    def pairwise() -> None:
+    def pairwise(turn: int) -> None:
         """Each pair once: a row against the rows after it."""
         with warnings.catch_warnings(action="ignore"):  # spaCy warns of every answer without a vector
             for row in rows:
@@ -26,8 +26,8 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
 
     contenders = {
         "pairwise": pairwise,
-        "threshold_0.8": lambda: find_references(answers, threshold=0.8),
-        "threshold_1": lambda: find_references(answers, threshold=1.0),
+        "threshold_0.8": lambda turn: find_references(answers, threshold=0.8),
+        "threshold_1": lambda turn: find_references(answers, threshold=1.0),
     }
     seconds = interleaved(contenders, repeats)
     pairs = len(answers) * (len(answers) - 1) // 2

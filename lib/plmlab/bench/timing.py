@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ import torch
 from plmlab.training import devices
 
 
-def interleaved(
-    contenders: Mapping[str, Callable[[], object]], repeats: int, *, warm_up: bool = True
-) -> dict[str, float]:
-    """Each contender's median seconds. They take turns, so that a slow spell hits them all."""
-    if warm_up:
-        for contender in contenders.values():
-            contender()
-    rounds = [{name: seconds(contender) for name, contender in contenders.items()} for _ in range(repeats)]
-    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
+def interleaved(contenders: Mapping[str, Callable[[int], object]], repeats: int) -> dict[str, float]:
+    """Each contender's mean seconds. They take turns, so that a slow spell hits them all.
+
+    Each is told the round, from 0, and draws that round's rows: kernels that were planned for one shape of
+    batch must not serve the next timing.
+    """
+    rounds = [
+        {name: seconds(partial(contender, number)) for name, contender in contenders.items()}
+        for number in range(repeats)
+    ]
+    return {name: statistics.mean(times[name] for times in rounds) for name in contenders}
 
 
 def seconds(function: Callable[[], object]) -> float:

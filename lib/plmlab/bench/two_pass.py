@@ -29,20 +29,23 @@ def measure(repeats: int, tiny: bool) -> dict[str, Any]:
         model, tokenizer = source.load().to(devices.device()).train(), source.tokenizer()
     rows = data.load().train
     translator = Translator(model, tokenizer, 128, prefix="translate English to German: ")
-    pairs = translator.encode([rows[index] for index in workloads.drawn(len(rows), PAIRS)]).pairs
+    batches = [
+        translator.encode([rows[index] for index in workloads.drawn(len(rows), PAIRS, turn)]).pairs
+        for turn in range(repeats + 1)
+    ]
     recipe = Recipe()
     optimizer, scaler = make_optimizer(model, recipe), make_scaler(recipe)
 
-    def step(sampling: Sampling) -> None:
-        method, batch = ScheduledSampling(model, pairs, sampling), list(range(len(pairs)))
-        take_step(method, batch, workloads.first_step(), recipe, 0, optimizer, scaler)
+    def step(sampling: Sampling, turn: int) -> None:
+        method, batch = ScheduledSampling(model, batches[turn], sampling), list(range(len(batches[turn])))
+        take_step(method, batch, workloads.first_step(model, recipe), recipe, 0, optimizer, scaler)
 
+    step(NEVER_GOLD, -1)  # a warm-up, on other rows
     seconds = interleaved({name: partial(step, sampling) for name, sampling in CONTENDERS.items()}, repeats)
     return {
         "model": label,
         "data": workloads.describe(data),
-        "tokens": sum(pair.tokens for pair in pairs),
-        "pairs_per_second": len(pairs) / seconds["teacher_forcing"],
+        "pairs_per_second": len(batches[0]) / seconds["teacher_forcing"],
         "two_pass_over_teacher_forcing": seconds["two_pass"] / seconds["teacher_forcing"],
         "softmax_mix_over_teacher_forcing": seconds["two_pass_softmax"] / seconds["teacher_forcing"],
         "seconds": seconds,

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import transformers
+from torch import nn
 
 from plmlab.cet.experiment import gold_answers, reference_items
 from plmlab.cet.methods.cet import CET
@@ -19,7 +20,7 @@ from plmlab.models.inputs import Format
 from plmlab.models.source import Model
 from plmlab.training import devices
 from plmlab.training.method import Step
-from plmlab.training.recipe import MICRO_BATCH_TOKENS
+from plmlab.training.recipe import Recipe
 
 ROBERTA = {"vocab_size": 50265, "max_position_embeddings": 514, "type_vocab_size": 1}
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
@@ -73,9 +74,10 @@ def cet_method(classifier: Classifier, data: Data) -> CET:
     return CET.using().build(classifier, classifier.encode(rows), references=references)
 
 
-def drawn(rows: int, count: int) -> list[int]:
-    return np.random.default_rng(0).permutation(rows)[:count].tolist()
+def drawn(rows: int, count: int, turn: int = 0) -> list[int]:
+    """Each turn gets rows that no earlier one had, as long as there are any."""
+    return np.roll(np.random.default_rng(0).permutation(rows), -turn * count)[:count].tolist()
 
 
-def first_step(token_limit: int = MICRO_BATCH_TOKENS) -> Step:
-    return Step(0, 1, 0, np.random.default_rng(0), token_limit)
+def first_step(model: nn.Module, recipe: Recipe) -> Step:
+    return Step(0, 1, 0, np.random.default_rng(0), recipe.micro_batch_tokens or devices.token_limit(model))

@@ -17,7 +17,8 @@ from plmlab.exposure.schedules import Schedule
 from plmlab.exposure.scores import subword_bleu_rows
 from plmlab.metrics.text import corpus_bleu
 from plmlab.models.inputs import on_device, pad_rows
-from plmlab.models.seq2seq import Batch, Ids, Pair, make_batch, token_losses
+from plmlab.models.seq2seq import IGNORED, Batch, Ids, Pair, make_batch, token_losses
+from plmlab.models.unpadded import skipping_padding
 from plmlab.settings import Settings
 from plmlab.training.method import Method, Step
 
@@ -149,9 +150,12 @@ class ScheduledSampling(Method[Tossed]):
 
     def loss(self, groups: Sequence[Tossed], step: Step) -> tuple[Tensor, float]:
         batch = make_batch(self.model, [group.pair for group in groups])
-        encoded = Encoded.of(self.model, batch)
-        logits = encoded.decode(decoder_inputs_embeds=self.decoder_inputs(encoded, batch, groups)).logits
-        return token_losses(logits, batch.labels, self.label_smoothing).sum(), batch.label_count
+        real = batch.labels != IGNORED
+        with skipping_padding(self.model, batch.attention_mask, real):
+            encoded = Encoded.of(self.model, batch)
+            logits = encoded.decode(decoder_inputs_embeds=self.decoder_inputs(encoded, batch, groups)).logits
+        labels = batch.labels if logits.ndim == 3 else batch.labels[real]
+        return token_losses(logits, labels, self.label_smoothing).sum(), batch.label_count
 
     def after_step(self, step: Step) -> None:
         self.steps_done = step.index + 1

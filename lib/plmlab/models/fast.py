@@ -1,7 +1,7 @@
 """The first token's final state of a BERT-like encoder, from the model's own weights, with less work.
 
 - The tokens of all sequences stand in one (tokens, hidden) matrix, so no linear layer sees padding.
-  Only attention pads, within blocks of similar length.
+  Only attention pads: on a CPU within blocks of similar length, and on a GPU as one block, in one call.
 - The last layer is computed for first tokens alone.
 - Q, K and V come from one product.
 - On a CPU, dropout masks are cut from raw random bits, several times faster than torch draws them.
@@ -19,6 +19,12 @@ from plmlab.models.inputs import Tokens, on_device
 
 COVERED = ("bert", "roberta", "xlm-roberta", "distilbert")
 BLOCK_SPREAD = 0.75  # a block's shortest sequence is at least this share of its longest
+GPU_ALIGNMENT = 16  # of a block's length, or the fused kernel would pad the mask anew in every layer
+
+
+def saves_arithmetic(device: torch.device) -> bool:
+    """A CPU's time goes on arithmetic, and a GPU's on launching kernels."""
+    return device.type == "cpu"
 
 
 def covers(encoder: Any) -> bool:
@@ -82,11 +88,14 @@ def lay_out(lengths: np.ndarray, device: torch.device) -> Layout:
     starts = lengths.cumsum() - lengths
     masks, slots, filled = [], [], []
     begin = 0
+    spread, alignment = (BLOCK_SPREAD, 1) if saves_arithmetic(device) else (0, GPU_ALIGNMENT)
+    dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
     while begin < len(lengths):
-        end = np.count_nonzero(lengths >= BLOCK_SPREAD * lengths[begin])
-        offsets = np.arange(lengths[begin])
+        end = np.count_nonzero(lengths >= spread * lengths[begin])
+        offsets = np.arange(-(-lengths[begin] // alignment) * alignment)
         real = offsets < lengths[begin:end, None]
-        masks.append(on_device(np.where(real, 0, -np.inf).astype(np.float32)[:, None, None], device))
+        mask = on_device(np.where(real, 0, -np.inf).astype(np.float32)[:, None, None], device)
+        masks.append(mask if saves_arithmetic(device) else mask.to(dtype))
         slots.append((starts[begin:end, None] + offsets * real).ravel())
         filled.append(real.ravel())
         begin = int(end)
@@ -103,13 +112,13 @@ def keep_mask(like: Tensor, rate: float) -> Tensor:
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    if rate and x.device.type == "cpu":
+    if rate and saves_arithmetic(x.device):
         return x * keep_mask(x, rate)
     return F.dropout(x, rate)
 
 
 def add_dropped(residual: Tensor, x: Tensor, rate: float) -> Tensor:
-    if rate and x.device.type == "cpu":
+    if rate and saves_arithmetic(x.device):
         return torch.addcmul(residual, x, keep_mask(x, rate))
     return residual + F.dropout(x, rate)
 
@@ -117,7 +126,7 @@ def add_dropped(residual: Tensor, x: Tensor, rate: float) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
     """Each is (sequences, heads, length, head size)."""
     # torch's fused CPU kernel has no dropout, and its bfloat16 backward pass is slow on short sequences.
-    if query.device.type == "cpu" and (rate or query.requires_grad):
+    if saves_arithmetic(query.device) and (rate or query.requires_grad):
         scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
         return dropout(scores.softmax(-1), rate) @ value
     return F.scaled_dot_product_attention(query, key, value, mask.to(query.dtype), dropout_p=rate)
@@ -127,7 +136,8 @@ def in_blocks(x: Tensor, parts: Sequence[nn.Linear], layout: Layout, heads: int)
     """Apply `parts` as one product. For each block, each part as (sequences, heads, length, head size)."""
     joined = F.linear(x, torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
     shapes = [(mask.shape[0], mask.shape[-1]) for mask in layout.masks]
-    blocks = joined.index_select(0, layout.to_blocks).split([rows * length for rows, length in shapes])
+    padded = joined.index_select(0, layout.to_blocks)
+    blocks = padded.split([rows * length for rows, length in shapes]) if shapes[1:] else [padded]
     return [
         [part.transpose(1, 2) for part in block.view(*shape, len(parts), heads, -1).unbind(2)]
         for block, shape in zip(blocks, shapes, strict=True)
@@ -140,7 +150,7 @@ def attention(x: Tensor, layer: Layer, layout: Layout, heads: int) -> Tensor:
         attend(query, key, value, mask, layer.attention_dropout).transpose(1, 2).reshape(-1, x.shape[1])
         for (query, key, value), mask in zip(blocks, layout.masks, strict=True)
     ]
-    return torch.cat(attended).index_select(0, layout.from_blocks)
+    return (torch.cat(attended) if attended[1:] else attended[0]).index_select(0, layout.from_blocks)
 
 
 def first_token_attention(x: Tensor, firsts: Tensor, layer: Layer, layout: Layout, heads: int) -> Tensor:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator
@@ -15,12 +15,14 @@ from plmlab.training.allocator import cache_no_kernels
 from plmlab.training.recipe import Precision
 
 T = TypeVar("T")
+CPU_TOKENS, MOST_GPU_TOKENS = 2048, 32768
 
 
 @cache
 def accelerator() -> Accelerator:
     """Precision is left to `autocast`: Accelerate fixes it once a process, and runs differ in it."""
     cache_no_kernels()  # here, since every run asks for its device before it computes
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would build a plan for each new shape of batch
     gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
     return Accelerator(cpu=not gpu or os.environ.get("PLMLAB_DEVICE") == "cpu", mixed_precision="no")
 
@@ -33,6 +35,18 @@ def device() -> torch.device:
 def gather(values: list[T]) -> list[T]:
     """Every process's list, joined in the order of the processes. All of them must call it."""
     return gather_object(values) if accelerator().num_processes > 1 else values
+
+
+def token_limit(module: torch.nn.Module) -> int:
+    """The tokens of a micro-batch: what suits a CPU's cache, or fills half of a GPU's spare memory."""
+    model: Any = next((part for part in module.modules() if hasattr(part, "get_output_embeddings")), None)
+    if device().type != "cuda" or model is None:
+        return CPU_TOKENS
+    state = 20 * sum(weight.numel() for weight in module.parameters())  # with gradient, moments and a cast
+    spare = torch.cuda.get_device_properties(device()).total_memory - state
+    activations = 64 * model.config.hidden_size * model.config.num_hidden_layers
+    logits = 0 if model.get_output_embeddings() is None else 12 * model.config.vocab_size
+    return min(max(spare // 2 // (activations + logits), CPU_TOKENS // 2), MOST_GPU_TOKENS)
 
 
 def has_bfloat16() -> bool:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from plmlab.training.digest import digest
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
-from plmlab.training.step import make_optimizer, make_scaler, seed_torch, take_step
+from plmlab.training.step import check_finite, make_optimizer, make_scaler, seed_torch, take_step
+from plmlab.training.used_words import training_used_words
 
 Scores = Mapping[str, float]
+MOST_UNREAD_STEPS = 20  # reading a loss makes the host wait for a GPU, which then idles
 
 
 def train(
@@ -40,11 +43,31 @@ def train(
     """
     if rows < 1:
         raise InputError("There are no rows to train on.")
-    method.to(devices.device())
-    optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
-    per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
     name = stage if work.keyed else f"{stage}-{signature(method, rows, recipe, work.seed)}"
     path = work.scratch / f"{name}.safetensors"
+    with training_used_words(method.to(devices.device())):
+        history = take_steps(method, rows, recipe, work, path, evaluate, select, evaluate_start)
+    if devices.accelerator().is_main_process and not work.keyed:  # a further call is a further training
+        checkpoint.drop_other_best(path)
+        path.unlink(missing_ok=True)
+    method.eval()
+    seed_torch(work.seed)  # what follows must not depend on whether the run was resumed
+    return history
+
+
+def take_steps(
+    method: Method[Any],
+    rows: int,
+    recipe: Recipe,
+    work: Work,
+    path: Path,
+    evaluate: Callable[[], Scores],
+    select: Callable[[Scores], float] | None,
+    evaluate_start: bool,
+) -> History:
+    optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
+    per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
+    token_limit = recipe.micro_batch_tokens or devices.token_limit(method)
     history = History()
     if path.exists():
         history = checkpoint.load(path, method, optimizer)
@@ -71,37 +94,38 @@ def train(
     if evaluate_start and not history.curve:
         add_point()
     next_save = time.monotonic() + seconds_to_next_save(0)
+    unread: list[tuple[Step, torch.Tensor]] = []
     while not history.finished:
         index, started = history.steps, time.monotonic()
         rng = np.random.default_rng([work.seed, index, 1])
-        step = Step(index, total, index // per_epoch, rng, recipe.micro_batch_tokens)
+        step = Step(index, total, index // per_epoch, rng, token_limit)
         batch = rows_of_step(rows, recipe, work.seed, index)
         method.train(recipe.dropout)
-        loss_sum, count = take_step(method, batch, step, recipe, work.seed, optimizer, scaler)
+        unread.append((step, take_step(method, batch, step, recipe, work.seed, optimizer, scaler)))
         history.steps += 1
-        history.loss_sum += loss_sum
-        history.loss_count += count
+        scoring = history.steps % (recipe.evaluate_every or per_epoch) == 0 or history.steps == total
+        saving = time.monotonic() >= next_save
+        if scoring or saving or len(unread) == MOST_UNREAD_STEPS:
+            for taken, report in unread:
+                check_finite(values := report.tolist(), taken, recipe)
+                history.loss_sum += values[0]
+                history.loss_count += values[1]
+            unread.clear()
         history.step_seconds += time.monotonic() - started
         work.progress(history.steps, total)
 
-        if history.steps % (recipe.evaluate_every or per_epoch) == 0 or history.steps == total:
+        if scoring:
             add_point()
         history.finished = history.steps == total or history.stale == recipe.patience
         if history.finished and history.best_step is not None:
             devices.accelerator().wait_for_everyone()
             checkpoint.restore_best(path, history.best_step, method)
-        if writes and (history.finished or time.monotonic() >= next_save):
+        if writes and (work.keyed if history.finished else saving):
             started, history.scaler = time.monotonic(), scaler.state_dict()
             checkpoint.save(path, history, method, optimizer)
             checkpointed_best = history.best_step
             checkpoint.drop_other_best(path, checkpointed_best)
             next_save = time.monotonic() + seconds_to_next_save(time.monotonic() - started)
-
-    if writes and not work.keyed:  # a further call is a further training
-        checkpoint.drop_other_best(path)
-        path.unlink()
-    method.eval()
-    seed_torch(work.seed)  # what follows must not depend on whether the run was resumed
     return history
 
 

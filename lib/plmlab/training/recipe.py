@@ -8,7 +8,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from plmlab.settings import Settings
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
-MICRO_BATCH_TOKENS = 2048
 BETA2 = 0.999
 
 
@@ -43,8 +42,8 @@ class Recipe(Settings):
     """Stop after this many dev scores without a better one."""
     precision: Precision = "auto"
     """`auto` is bfloat16 where the hardware has it, scaled float16 on an older GPU, else float32."""
-    micro_batch_tokens: PositiveInt = MICRO_BATCH_TOKENS
-    """Tokens in one forward pass. It sets memory and speed, not the gradient."""
+    micro_batch_tokens: PositiveInt | None = None
+    """Tokens in one forward pass. It sets memory and speed, not the gradient. By default, the device's."""
 
     def steps_per_epoch(self, rows: int) -> int:
         return max(1, rows // self.batch_size if self.skip_short_batch else math.ceil(rows / self.batch_size))

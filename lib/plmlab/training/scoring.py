@@ -13,7 +13,7 @@ from plmlab.models.sentences import Role, SentenceEncoder
 from plmlab.training import devices
 from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
-from plmlab.training.recipe import MICRO_BATCH_TOKENS, Precision
+from plmlab.training.recipe import Precision
 
 Row = TypeVar("Row")
 Output = TypeVar("Output")
@@ -26,7 +26,7 @@ def map_batches(
     tokens: Callable[[Row], int],
     *,
     precision: Precision = "auto",
-    token_limit: int = MICRO_BATCH_TOKENS,
+    token_limit: int | None = None,
 ) -> list[Output]:
     """One output for each row, in order, with `module` on the device and in evaluation mode.
 
@@ -35,6 +35,7 @@ def map_batches(
     """
     reuse_freed_memory()
     accelerator = devices.accelerator()
+    token_limit = token_limit or devices.token_limit(module)
     batches = micro_batches([tokens(row) for row in rows], token_limit, accelerator.num_processes)
     seeds = torch.randint(2**31, (len(batches) + 1,)).tolist()
     module.to(devices.device()).eval()
@@ -71,7 +72,7 @@ def sentence_vectors(
     *,
     by_layer: bool = False,
     precision: Precision = "float32",
-    token_limit: int = MICRO_BATCH_TOKENS,
+    token_limit: int | None = None,
 ) -> np.ndarray:
     """(texts, size), whose dot product is the encoder's similarity. In float32, since they get ranked.
 

@@ -85,8 +85,8 @@ def take_step(
     seed: int,
     optimizer: torch.optim.Optimizer,
     scaler: torch.amp.GradScaler,
-) -> tuple[float, float]:
-    """Returns the batch's loss sum and count."""
+) -> Tensor:
+    """Returns the batch's loss sum, count and gradient norm, on the device: the host never waits for it."""
     totals = accumulate(method, rows, step, recipe, seed, scaler)
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     if devices.accelerator().num_processes > 1:
@@ -95,17 +95,13 @@ def take_step(
     scaler.unscale_(optimizer)
 
     gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-    summed_norm = nn.utils.get_total_norm(gradients)
-    loss_sum, count, norm = torch.cat([totals, summed_norm[None]]).tolist()  # the step's one host sync
-    # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
-    if not math.isfinite(loss_sum) or not (math.isfinite(norm) or scaler.is_enabled()):
-        raise DivergedError(
-            f"The loss is {loss_sum} (gradient norm {norm}) at step {step.index + 1} of {step.total}. "
-            f"Try a learning rate below {recipe.learning_rate:g}, more warm-up, or precision float32."
-        )
-    divisor = recipe.sum_of_means or count or 1
-    if recipe.clip_norm and math.isfinite(norm):
-        divisor = max(divisor, norm / recipe.clip_norm)
+    norm, count = nn.utils.get_total_norm(gradients), totals[1]
+    report = torch.cat([totals, norm[None]])
+    if report.is_cpu:  # where looking costs nothing, look before the weights are spoilt
+        check_finite(report.tolist(), step, recipe)
+    divisor = torch.full_like(count, recipe.sum_of_means) if recipe.sum_of_means else count + (count == 0)
+    if recipe.clip_norm:
+        divisor = divisor.maximum(norm.nan_to_num(0, 0) / recipe.clip_norm)
     torch._foreach_mul_(gradients, 1 / divisor)  # averages and clips in one pass
     method.before_step(step)
 
@@ -115,4 +111,16 @@ def take_step(
     scaler.update()
     optimizer.zero_grad()
     method.after_step(step)
-    return loss_sum, count
+    return report
+
+
+def check_finite(report: list[float], step: Step, recipe: Recipe) -> None:
+    loss_sum, _, norm = report
+    # With float16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
+    if not math.isfinite(loss_sum) or not (
+        math.isfinite(norm) or devices.dtype_for(recipe.precision) == torch.float16
+    ):
+        raise DivergedError(
+            f"The loss is {loss_sum} (gradient norm {norm}) at step {step.index + 1} of {step.total}. "
+            f"Try a learning rate below {recipe.learning_rate:g}, more warm-up, or precision float32."
+        )

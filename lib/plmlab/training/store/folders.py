@@ -58,22 +58,25 @@ def namesakes(run: Run, root: Path) -> list[Path]:
 
 
 def is_of(record: Record, run: Run) -> bool:
-    """Whether the record has this run's settings, wherever the user's files lay."""
+    """Whether the record has this run's settings, whatever its files' folders and its micro-batches."""
     if record.kind != type(run).__name__:
         return False
     try:  # through the class, so that a setting added since takes its default
         stored = type(run).model_validate(record.settings)
     except ValidationError:
         return False
-    return without_folders(stored.model_dump(mode="json")) == without_folders(run.model_dump(mode="json"))
+    ours, theirs = (
+        without_folders(each.model_dump(mode="json"), "micro_batch_tokens") for each in (run, stored)
+    )
+    return ours == theirs
 
 
-def without_folders(value: Any) -> Any:
-    """Settings in which each absolute path is cut down to its last name."""
+def without_folders(value: Any, *dropped: str) -> Any:
+    """Settings in which each absolute path is cut down to its last name, and `dropped` are left out."""
     if isinstance(value, dict):
-        return {key: without_folders(part) for key, part in value.items()}
+        return {key: without_folders(part, *dropped) for key, part in value.items() if key not in dropped}
     if isinstance(value, list):
-        return [without_folders(part) for part in value]
+        return [without_folders(part, *dropped) for part in value]
     return Path(value).name if isinstance(value, str) and os.path.isabs(value) else value
 
 

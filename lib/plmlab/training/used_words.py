@@ -1,0 +1,62 @@
+"""Training only the rows of a word table that the data uses. In a small encoder the table is half the model.
+
+A row that never gets a gradient is only decayed, by the same factor as every other such row. So one row of
+ones, which the optimiser decays like the rest, stands for them all, and the result is that of dense AdamW.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from plmlab.models.classifier import sequences_of
+from plmlab.training.digest import is_ours
+from plmlab.training.finetuning import FineTuning
+
+
+class UsedWords(nn.Module):
+    slots: Tensor
+
+    def __init__(self, table: nn.Embedding, words: list[int]) -> None:
+        super().__init__()
+        self.words, self.start = words, table.weight.detach()
+        self.weight = nn.Parameter(torch.cat([self.start[words], torch.ones_like(self.start[:1])]))
+        self.padding = words.index(table.padding_idx) if table.padding_idx in words else None
+        self.register_buffer("slots", torch.full((len(self.start),), -1, device=self.start.device))
+        self.slots[words] = torch.arange(len(words), device=self.start.device)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        slots = self.slots[ids]
+        if torch.is_grad_enabled():  # a word that was not foreseen is an error, and not a lost gradient
+            return F.embedding(slots, self.weight, self.padding)
+        return torch.where(slots[..., None] < 0, self.start[ids] * self.weight[-1], self.weight[slots])
+
+    def write_back(self) -> None:
+        self.start *= self.weight[-1].detach()
+        self.start[self.words] = self.weight[:-1].detach()
+
+
+@contextmanager
+def training_used_words(method: Any) -> Iterator[None]:
+    """For our own methods on an encoder that we know. A user's may read or move any row, so gets them all."""
+    known = isinstance(method, FineTuning) and is_ours(type(method).__module__)
+    table = (
+        method.classifier.encoder.get_input_embeddings() if known and method.classifier.fast_path else None
+    )
+    if not isinstance(table, nn.Embedding) or not table.weight.requires_grad:
+        yield
+        return
+    encoder, items = method.classifier.encoder, list(method.items)
+    if hasattr(method, "references"):
+        items += [item for found in method.references(list(range(len(items)))) for item in found]
+    words = {word for sequence in sequences_of(items) for word in sequence.ids}
+    used = UsedWords(table, sorted(words | {method.classifier.tokenizer.pad_token_id}))
+    encoder.set_input_embeddings(used)
+    try:
+        yield
+    finally:
+        used.write_back()
+        encoder.set_input_embeddings(table)

@@ -9,10 +9,26 @@ import matplotlib.pyplot as plt
 from plmlab.notebook import Lab, Results
 from plmlab.options import Options
 from plmlab.runner.notebooks import resolve, select
+from plmlab.training.planning import find_done
 from plmlab.training.run import Run, with_parents
-from plmlab.training.store.planning import find_done
 
 ROOT = Path(__file__).parents[1]
+
+
+def code_cells(notebook, **parameters):
+    """The code of `notebook`, with the `cpu` profile's values and then `parameters`. It shows no data."""
+    (chosen,) = select(ROOT / "notebooks", [notebook])
+    values = resolve(ROOT / "notebooks", [chosen], "cpu", [])[chosen.name] | parameters
+    cells = [cell for cell in chosen.with_values(values).cells if cell.cell_type == "code"]
+    return [cell.source for cell in cells if "data-rows" not in cell.metadata.get("tags", [])]
+
+
+def undrawn():
+    return mock.patch.multiple(
+        Lab,
+        figure=lambda lab, name, figure, *rest: plt.close(figure),
+        explore=lambda lab, draw, **controls: None,
+    )
 
 
 def judged_claims(notebook, plant, out, **parameters):
@@ -21,8 +37,6 @@ def judged_claims(notebook, plant, out, **parameters):
     `plant(run, committed)` gives each run's record. `committed` is the committed record of that run, or of
     its seed 0, or None: `with_arrays` makes a planted one from it. Nothing is trained, read or drawn.
     """
-    (chosen,) = select(ROOT / "notebooks", [notebook])
-    values = resolve(ROOT / "notebooks", [chosen], "cpu", [])[chosen.name] | parameters
     options, claims = Options(out=out, reuse=True), []
 
     def committed(run):
@@ -37,16 +51,17 @@ def judged_claims(notebook, plant, out, **parameters):
     replaced = {
         "plan": lambda lab, *runs, **needs: None,
         "run": run_planted,
-        "figure": lambda lab, name, figure, *rest: plt.close(figure),
-        "explore": lambda lab, draw, **controls: None,
         "claims": lambda lab, judged: claims.extend(judged),
         "finish": lambda lab, deviations=(): None,
     }
     names = {"__name__": "notebook"}
-    with mock.patch.dict("os.environ", options.environment()), mock.patch.multiple(Lab, **replaced):
-        for cell in chosen.with_values(values).cells:
-            if cell.cell_type == "code" and "data-rows" not in cell.metadata.get("tags", []):
-                exec(cell.source, names)
+    with (
+        mock.patch.dict("os.environ", options.environment()),
+        mock.patch.multiple(Lab, **replaced),
+        undrawn(),
+    ):
+        for source in code_cells(notebook, **parameters):
+            exec(source, names)
             if claims:
                 break
     return {claim.claim: claim for claim in claims}

@@ -1,6 +1,8 @@
 """Imports point one way: notebooks, then studies, then the shared packages."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +37,11 @@ def test_imports_point_one_way(package):
     imported = set(imported_by(PACKAGE / package))
     assert imported
     assert imported <= {package, *BASICS, *ALLOWED[package]}
+
+
+def test_the_loop_needs_neither_the_store_nor_the_cluster():
+    code = "import sys, plmlab.training.loop; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"plmlab.training.store", "plmlab.training.cluster", "transformers"}.intersection(loaded)

@@ -12,9 +12,9 @@ from plmlab.notebook import Results
 from plmlab.options import Options
 from plmlab.training.execute import execute
 from plmlab.training.job import job_for
+from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
 from plmlab.training.store.key import run_key
-from plmlab.training.store.planning import complete
 
 CELL = """
 import torch

@@ -20,9 +20,9 @@ from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.options import Options
 from plmlab.training.execute import execute
+from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
-from plmlab.training.store.planning import complete
 
 pytestmark = pytest.mark.filterwarnings("ignore:The temperature stopped")
 TINY = Model(name="tiny-xlm-roberta")

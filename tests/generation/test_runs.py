@@ -23,9 +23,9 @@ from plmlab.models.seq2seq import IGNORED
 from plmlab.options import Options
 from plmlab.training import devices
 from plmlab.training.execute import execute
+from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
-from plmlab.training.store.planning import complete
 
 DESIGN = Design(model=T5(name="tiny-t5"), segment_length=64, dropout=0)
 TOKENIZER = DESIGN.model.tokenizer()

@@ -11,14 +11,13 @@ from plmlab.data import Choice
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format
 from plmlab.models.source import Model
-from plmlab.training import devices
+from plmlab.training import devices, planning
 from plmlab.training.finetuning import FineTuning
 from plmlab.training.loop import train
 from plmlab.training.method import Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.scoring import predict_logits
 from plmlab.training.step import make_optimizer, make_scaler, take_step
-from plmlab.training.store import planning
 from training.toys import Toy, weights_of
 
 GPUS = 0 if os.environ.get("PLMLAB_DEVICE") == "cpu" else torch.cuda.device_count()

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from plmlab.errors import InputError
+from plmlab.training import planning
 from plmlab.training.execute import execute
 from plmlab.training.run import Identity, Score
 from plmlab.training.store import folders as store
-from plmlab.training.store import planning
 from plmlab.training.store.forcing import force_marker, forced_since
 from plmlab.training.store.record import read_record
 from training.toys import LocalText, Text, Toy, diary

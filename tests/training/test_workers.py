@@ -11,7 +11,7 @@ from plmlab.cet import ChoiceRun
 from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.models.source import Model
-from plmlab.training import job
+from plmlab.training import job, planning
 from plmlab.training.cluster.pool import share_out
 from plmlab.training.cluster.rendezvous import host_meeting
 from plmlab.training.cluster.workers import execute_all
@@ -19,7 +19,6 @@ from plmlab.training.execute import execute
 from plmlab.training.job import WorkerError, write_job
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Run
-from plmlab.training.store import planning
 from plmlab.training.store.folders import find_finished
 from training.processes import alive, caller, python
 from training.toys import ROWS, Act, Squares, Text, Toy, diary, gate, wait_until

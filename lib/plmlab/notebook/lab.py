@@ -26,8 +26,8 @@ from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested
 from plmlab.reporting.contents import Exhibit, read_contents
 from plmlab.settings import Input
+from plmlab.training import planning
 from plmlab.training.run import Run, Score, with_parents
-from plmlab.training.store import planning
 from plmlab.training.store.record import Record, read_record
 
 Sources = Iterable[Run | Input]

@@ -12,9 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from plmlab.models.classifier import sequences_of
 from plmlab.training.digest import is_ours
-from plmlab.training.finetuning import FineTuning
 
 
 class UsedWords(nn.Module):
@@ -42,18 +40,16 @@ class UsedWords(nn.Module):
 @contextmanager
 def training_used_words(method: Any) -> Iterator[None]:
     """For our own methods on an encoder that we know. A user's may read or move any row, so gets them all."""
-    known = isinstance(method, FineTuning) and is_ours(type(method).__module__)
-    table = (
-        method.classifier.encoder.get_input_embeddings() if known and method.classifier.fast_path else None
-    )
+    classifier: Any = getattr(method, "classifier", None) if is_ours(type(method).__module__) else None
+    table = classifier.encoder.get_input_embeddings() if classifier and classifier.fast_path else None
     if not isinstance(table, nn.Embedding) or not table.weight.requires_grad:
         yield
         return
-    encoder, items = method.classifier.encoder, list(method.items)
+    encoder, items = classifier.encoder, list(method.items)
     if hasattr(method, "references"):
         items += [item for found in method.references(list(range(len(items)))) for item in found]
-    words = {word for sequence in sequences_of(items) for word in sequence.ids}
-    used = UsedWords(table, sorted(words | {method.classifier.tokenizer.pad_token_id}))
+    words = {word for item in items for sequence in item.sequences for word in sequence.ids}
+    used = UsedWords(table, sorted(words | {classifier.tokenizer.pad_token_id}))
     encoder.set_input_embeddings(used)
     try:
         yield

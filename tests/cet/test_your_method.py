@@ -1,9 +1,11 @@
 """A method written in a cell is trained, keyed, resumed and sent to workers as ours are."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import ValidationError
 
+from planting import code_cells, undrawn
 from plmlab.cet import CET, ChoiceRun, References
 from plmlab.data import Data
 from plmlab.errors import InputError
@@ -116,3 +118,17 @@ def test_one_that_cannot_travel_is_refused_before_anything_trains(cell):
     exec("import threading\nSPARED = threading.Lock()", cell)
     with pytest.raises(InputError, match="Damped can't be sent to another process"):
         job_for(run_with(cell["Damped"]), Options())
+
+
+def test_one_cell_of_notebook_03_puts_it_beside_cet(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLMLAB_OPTIONS", Options(out=tmp_path, place="smoke").model_dump_json())
+    small = {"profile": "smoke", "model": "tiny-bert", "dataset": ["obqa"], "train_rows": 8, "recipe": {}}
+    no_more = {"controls": [], "ablations": {}, "transfer": [], "cloze_model": "", "large_model": ""}
+    names = {"__name__": "__main__"}
+    with undrawn():
+        for source in code_cells("03", **small, **no_more):
+            exec(f"{CELL}\nyours = [Damped.using(share=0)]" if "yours = []" in source else source, names)
+    scores, gains = (pd.read_csv(tmp_path / f"results/smoke/cet_{name}.csv") for name in ("accuracy", "gain"))
+    assert scores["method"].tolist() == ["Fine-tuning", "CET", "Your Damped share=0.0"]
+    assert gains.set_index("CET against").loc["Your Damped share=0.0", ["low", "high"]].notna().all()
+    assert ("OpenBookQA", "Your Damped share=0.0") in names["scores"]  # the figure's rows

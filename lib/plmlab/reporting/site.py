@@ -66,7 +66,8 @@ def write_site(results: Path, titles: Mapping[str, str]) -> Path:
             report = (results / "README.md").read_text(encoding="utf-8")
             body = MarkdownIt("commonmark", {"html": False}).enable("table").render(report)
         else:
-            body, _ = exporter.from_notebook_node(nbformat.read(executed[name], as_version=4))
+            document = nbformat.read(executed[name], as_version=4)
+            body = _with_folds(exporter.from_notebook_node(document)[0], document)
         page = PAGE.format(
             title=html.escape(f"{title}: plmlab, {results.name}"),
             scripts="" if name == "index" else MATHJAX,
@@ -75,6 +76,17 @@ def write_site(results: Path, titles: Mapping[str, str]) -> Path:
         )
         write_text(site / f"{name}.html", page)
     return site / "index.html"
+
+
+def _with_folds(body: str, document: nbformat.NotebookNode) -> str:
+    """Code that JupyterLab shows folded is folded here too, under its first line."""
+    soup = BeautifulSoup(body, "html.parser")
+    cells = [cell for cell in document.cells if cell.cell_type == "code"]
+    for cell, code in zip(cells, soup.select(".code_cell > .input"), strict=True):
+        if cell.metadata.get("jupyter", {}).get("source_hidden"):
+            summary = soup.new_tag("summary", string=cell.source.partition("\n")[0].lstrip("# "))
+            code.wrap(soup.new_tag("details")).insert(0, summary)
+    return str(soup)
 
 
 def _link(page: str, title: str, *, current: bool) -> str:

@@ -72,8 +72,8 @@ def sum_over_processes(parameters: list[nn.Parameter], totals: Tensor) -> Tensor
     used = torch.tensor([float(parameter.grad is not None) for parameter in parameters], device=totals.device)
     for parameter, anywhere in zip(parameters, accelerator.reduce(used, "sum").tolist(), strict=True):
         if anywhere:
-            own = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-            parameter.grad = accelerator.reduce(own, "sum")
+            here = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            parameter.grad = accelerator.reduce(here, "sum")
     return accelerator.reduce(totals, "sum")
 
 

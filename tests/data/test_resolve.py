@@ -229,3 +229,11 @@ def test_real_splits(real_data):
     assert len({row.context for row in squad.train + squad.dev + squad.test}) == 2067
     english, arabic = (load("massive", code, test=50).test for code in ("en", "ar"))
     assert [row.label for row in english] == [row.label for row in arabic]
+
+
+def test_a_download_may_be_the_first_thing_that_a_process_does(tmp_path):
+    """huggingface_hub loads its modules lazily, and other tests have loaded them all."""
+    command = [sys.executable, "-m", "plmlab", "data", "fetch", "snli", "--data", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "HF_HUB_OFFLINE" in done.stderr
+    assert "Traceback" not in done.stderr

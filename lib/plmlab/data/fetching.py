@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 
 import huggingface_hub as hub
 import yaml
+from huggingface_hub import constants
 
 from plmlab.data.catalogue import CATALOGUE, HOME_ASSISTANT, REVISIONS, TATOEBA, Copy
 from plmlab.data.store import DATA_SUFFIXES, cache_folder, copy_folder, find_copy, read_files, stamps
@@ -135,7 +136,7 @@ def fetch(name: str, subset: str, root: Path, *, retry: bool) -> None:
     """
     copy = CATALOGUE[name].downloaded
     if copy.repository:
-        server, take = hub.constants.ENDPOINT, _from_hub
+        server, take = constants.ENDPOINT, _from_hub
     elif name == "ha_intents":
         server, take = GITHUB_ARCHIVES, _rebuild_intents
     else:

@@ -168,3 +168,14 @@ def test_the_users_word_decides(read):
 def test_the_user_names_the_encoding(tmp_path):
     (tmp_path / "x.csv").write_text("да,нет,label\n1.5,0.2,нет\n", encoding="koi8-r")
     assert read_logits(tmp_path / "x.csv", encoding="koi8-r").classes == ("да", "нет")
+
+
+@pytest.mark.parametrize("score", [P[:, 1], LOGITS[:, 1]])
+def test_a_stray_does_not_make_up_the_count_of_two_classes(read, score):
+    with pytest.raises(InputError, match="'risk', 'latency'"):
+        read({"label": LABELS % 2, "risk": score, "latency": UNKNOWN["latency"]})
+
+
+def test_a_row_of_means_is_not_scored(read):
+    table = pd.DataFrame({"id": np.arange(60), "label": LABELS, **columns("logit_{}")}).to_csv(index=False)
+    assert_right(read(table + "Average,1,0.2,-0.1,1e-3\n"))

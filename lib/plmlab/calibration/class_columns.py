@@ -192,10 +192,18 @@ def find_series(top: Table, columns: Sequence[Column], labels: set[str]) -> list
     for members in (named, [column for column in left if column not in lone]):
         if are_shares(top, members):
             return [members]
-    if not lone and are_counted(class_names(left), labels):
+    is_vouched = left == named or count_up(class_names(left)) or len(top) < 20
+    if not lone and are_counted(class_names(left), labels) and (is_vouched or are_alike(top, left)):
         return [left]
     doubtful = listed([column.heading for column in left if column not in named])
     raise InputError(f"{top.path}: can't tell whether these are classes: {doubtful}. {HOW_TO_NAME}")
+
+
+def are_alike(top: Table, columns: Sequence[Column]) -> bool:
+    """As one model's scores are. A time or an age that makes up the count has another sign or scale."""
+    scores = numbers_in(top, columns)
+    signed, spans = (scores < 0).any(0), np.ptp(scores, axis=0)
+    return bool(signed.all() or (not signed.any() and spans.max() <= 3 * spans.min()))
 
 
 def are_counted(classes: Sequence[str], labels: set[str]) -> bool:

@@ -126,3 +126,49 @@ def test_questions_without_an_answer_are_left_out_and_counted(write):
     splits = resolve(str(path), profile="quick").load()
     assert splits.rows == 5
     assert "5 rows have no target and are left out" in splits.notes[0]
+
+
+@pytest.mark.parametrize("rows", [2, 20_000])
+@pytest.mark.parametrize(
+    ("header", "row", "last", "kept"),
+    [
+        ("text,label", "fine,{}", "Total,7", 0),
+        ("id,text,label", "5,fine,{}", "Grand Total:,,1\nAverage,,0.5", 0),
+        ("label,text", "{},fine", "合计,12", 0),
+        ("text,label", "fine,{}", "Total,1", 1),
+        ("text,label", "fine,{}", "average,3", 1),
+        ("text,label", "fine,{}", "Total,sums", 1),
+    ],
+)
+def test_a_row_of_totals_is_no_example(write, capsys, rows, header, row, last, kept):
+    path = write("a.csv", "\n".join([header, *(row.format(i % 2) for i in range(rows)), last]))
+    assert len(read_examples(path, "label")) == rows + kept
+    assert ("sums up the others" in capsys.readouterr().err) == (not kept)
+
+
+@pytest.mark.parametrize("missing", ["NA", "nan", "#N/A"])
+def test_among_numbered_classes_na_is_no_label(write, missing):
+    def labels(*written):
+        path = write("a.csv", "text,label\n" + "".join(f"x,{label}\n" for label in written))
+        return [row.label for row in read_examples(path, "label")]
+
+    assert labels("0", "1.0", missing) == ["0", "1", None]
+    assert labels("EU", "SA", missing) == ["EU", "SA", missing]
+
+
+@pytest.mark.parametrize("labels", [[["x", "y"], ["x"], []], [[0, 2], [1], [1]]])
+def test_lists_of_labels_are_no_classes(write, labels):
+    with pytest.raises(InputError, match="holds a list"):
+        read_examples(write("a.csv", pd.DataFrame({"text": "t", "label": labels}).to_csv()), "label")
+
+
+def test_a_source_that_stands_second_is_told_and_can_be_turned_round(write, capsys):
+    path = write("a.csv", "de,en\nHund,dog\n")
+    assert read_examples(path, "parallel") == [Parallel("dog", "Hund")]
+    assert "'en' is the source and 'de' the target" in capsys.readouterr().err
+    assert read_examples(path, "parallel", columns={"source": "de"}) == [Parallel("Hund", "dog")]
+
+
+def test_a_study_says_which_columns_it_leaves_out(write):
+    path = write("a.csv", "text,reply,label\n" + "".join(f"t{i},r{i},{i % 2}\n" for i in range(9)))
+    assert "a.csv: columns not used: 'reply'." in resolve(str(path), profile="quick").load().notes

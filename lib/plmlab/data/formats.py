@@ -7,13 +7,31 @@ from pathlib import Path
 
 from plmlab.data.delimited import read_delimited
 from plmlab.data.nested import read_json, read_parquet
-from plmlab.data.table import Recognise, Table, key
+from plmlab.data.table import Recognise, Table, as_text, key, listed
 from plmlab.data.text import decode, read_bytes, suffix
 from plmlab.data.workbook import read_workbook
 from plmlab.errors import InputError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", *JSON_SUFFIXES)
+SUMMARY = re.compile(r"(?P<total>(grand)?total[es]?|gesamt|summe|合计|总计|合計|итого)|sum|average|avg|mean")
+FIGURE = re.compile(r"[-+\s.,%]*\d[-+\s.,%\de]*")
+
+
+def _without_totals(table: Table) -> Table:
+    """Less the last rows that sum up the others. "Total" may also be a text or a label, so it takes more."""
+    if len(table) < 3 or not table.cells:
+        return table
+    word, *figures = (as_text(listed(cells[-1:])[0]) for cells in table.cells)
+    if not (summary := SUMMARY.fullmatch(key(word))) or not FIGURE.fullmatch(" ".join(figures).strip()):
+        return table
+    above = [cells[:-1] for cells in table.cells]
+    first, *others = (list(map(as_text, listed(cells))) for cells in above)
+    is_new = word not in first and any(cell not in seen for cell, seen in zip(figures, others, strict=True))
+    if not (summary["total"] and is_new) and not all(map(FIGURE.fullmatch, first[:2])):
+        return table
+    note = f"{table.path.name}: row {table.rows[-1]} ({word!r}) sums up the others, and is left out."
+    return _without_totals(replace(table, rows=table.rows[:-1], cells=above, notes=(*table.notes, note)))
 
 
 def read_any(path: Path, recognise: Recognise | None, encoding: str | None) -> Table:
@@ -34,7 +52,7 @@ def read_any(path: Path, recognise: Recognise | None, encoding: str | None) -> T
         table = replace(table, encoding=encoding, notes=table.notes + notes)
     if not len(table):
         raise InputError(f"{path} has no rows of data.")
-    return table
+    return _without_totals(table)
 
 
 def read_table(path: str | Path, *, expect: Sequence[str] = ("label",), encoding: str | None = None) -> Table:

@@ -23,11 +23,15 @@ from plmlab.data.columns import (
 from plmlab.data.examples import TASKS, Choice, Labelled, Parallel, Task
 from plmlab.data.formats import read_any
 from plmlab.data.labels import class_names, label_key
+from plmlab.data.languages import language_in
 from plmlab.data.literals import parse_list
 from plmlab.data.nested import with_fields
 from plmlab.data.table import Table, as_text, key, numbered, quoted
 from plmlab.data.text import decode, read_bytes
 from plmlab.errors import InputError, check_known
+
+MISSING = ("na", "nan", "#n/a")
+"""No label, where the classes are numbers: so R, NumPy and Excel write it."""
 
 
 @dataclass(frozen=True)
@@ -180,10 +184,14 @@ def _labelled(table: Table, roles: Roles) -> list[Labelled]:
     if any(pairs := _optional(table, roles, "text_pair")):
         pairs = _texts(table, roles["text_pair"][0], needed_as="second text")
     labels = _optional(table, roles, "label")
+    if all(re.fullmatch(r"\[(['\"].*|[\d, ]*)\]", label) for label in labels):
+        raise table.error(0, f"column {roles['label'][0]!r} holds a list where one value is expected.")
     # The publishers of inference data mark a row on which the annotators disagreed.
     is_inference = "gold_label" in table or "hypothesis" in table
     keys = {label: label_key(label) for label in set(labels)}
-    unmarked = ("", "-", "-1") if is_inference and {"-", "2"} & set(keys.values()) else ("",)
+    unmarked = ["", "-", "-1"] if is_inference and {"-", "2"} & set(keys.values()) else [""]
+    if sum(map(str.isdigit, classes := set(keys.values()) - {*unmarked, *MISSING})) == len(classes) > 1:
+        unmarked += MISSING
     rows = zip(texts, pairs, labels, strict=True)
     return [
         Labelled(text, pair or None, None if keys[label] in unmarked else label) for text, pair, label in rows
@@ -247,7 +255,13 @@ def _read_one(
     readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
     used = {key(name) for names in roles.values() for name in names}
     unused = tuple(name for name in table.header if name and key(name) not in used)
-    return Understood(readers[task](table, roles), roles, unused, table.notes, table.encoding)
+    notes, (source, *_), (target, *_) = table.notes, roles.get("source", [""]), roles.get("target", [""])
+    if not mapping and language_in(source) and target and table.index(target) < table.index(source):
+        notes += (
+            f"{files[0].name}: {source!r} is the source and {target!r} the target. For the other direction, "
+            f"give `--column source={target}` (in a notebook, `columns.source={target}`).",
+        )
+    return Understood(readers[task](table, roles), roles, unused, notes, table.encoding)
 
 
 def _with_class_names(path: Path, file: Understood, names: Mapping[str, str]) -> Understood:

@@ -50,6 +50,10 @@ def quoted(value: str) -> str:
     return repr(value if len(value) <= 40 else value[:37] + "...")
 
 
+def listed(cells: Any) -> list[Any]:
+    return cells if isinstance(cells, list) else cells.to_pylist()
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns of equal length. Names are looked up whatever their letter case and spacing."""
@@ -82,8 +86,7 @@ class Table:
 
     def values(self, name: str) -> list[Any]:
         """The column as the file holds it: in JSON and Parquet a cell may be a list."""
-        cells = self.cells[self.index(name)]
-        return cells if isinstance(cells, list) else cells.to_pylist()
+        return listed(self.cells[self.index(name)])
 
     def column(self, name: str) -> list[str]:
         """The column as text, without spaces round it. An empty cell is ""."""

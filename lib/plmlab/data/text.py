@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +67,8 @@ def guess_encoding(content: bytes, path: Path) -> str:
         return "utf-8"
     else:  # it looks at an excerpt only, so it gets the lines that can tell it something
         content = b"\n".join(line for line in content.splitlines() if not line.isascii())
-        choices = [["cp1252"], [*LEGACY, "utf_16"]]
+        spaced = re.search(rb"[\x80-\xff] [\x80-\xff]", content)  # a little Chinese also passes for Korean
+        choices = [["cp1252"], [name for name in (*LEGACY, "utf_16") if spaced or name != "euc-kr"]]
     for among in choices:
         if best := from_bytes(content, steps=1, chunk_size=1 << 14, threshold=0.4, cp_isolation=among).best():
             return best.encoding.replace("_", "-")

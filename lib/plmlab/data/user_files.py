@@ -13,6 +13,7 @@ from plmlab.data.languages import language_in
 from plmlab.data.reading import Understood, understand
 from plmlab.data.splitting import shuffled, with_labels
 from plmlab.data.store import Stamps, stamps
+from plmlab.data.table import quoted
 from plmlab.errors import InputError
 from plmlab.settings import Settings
 
@@ -110,6 +111,8 @@ def load_files(user: UserFiles, unchanged_since: Stamps) -> Splits[Any]:
         split: _answered(files, user.task, file, notes)
         for (split, files), file in zip(given.items(), found, strict=True)
     }
+    if unused := found[0].unused:  # such as a second text under an unknown heading
+        notes.append(f"{user.train[0].name}: columns not used: {', '.join(map(quoted, unused[:10]))}.")
     if wanted := [split for split in ("dev", "test") if split not in given]:
         parts |= _split(user.train[0], parts["train"], wanted, user.split_seed)
         sizes = ", ".join(f"{split} {len(parts[split]):,}" for split in ("train", *wanted))

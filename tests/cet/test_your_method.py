@@ -14,9 +14,12 @@ from plmlab.notebook import Results
 from plmlab.options import Options
 from plmlab.training.execute import execute
 from plmlab.training.job import job_for
+from plmlab.training.method import Step
 from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
+from plmlab.training.step import accumulate, make_scaler
 from plmlab.training.store.key import run_key
+from training.toys import Regression
 
 CELL = """
 import torch
@@ -26,7 +29,7 @@ SPARED = ["head"]
 
 
 class Damped(FineTuning):
-    share: float = 0.5
+    share: float = 2  # a whole number, as people write them
 
     def __init__(self, classifier, items):
         super().__init__(classifier, items)
@@ -104,6 +107,45 @@ def test_an_edited_copy_of_our_method_does_not_pass_for_it(cell):
     copy = run_with(cell["CET"], references=References(k=2))
     assert (copy.identity().method, copy.references.k) == ("CET", 2)
     assert run_key(copy) != run_key(run_with(CET, references=References(k=2)))
+
+
+def test_constructor_keywords_are_settings_and_a_method_cannot_change_its_runs(cell):
+    exec(
+        "class Logged(FineTuning):\n"
+        "    history: list = []\n"
+        "    def __init__(self, classifier, items, weight=0.1):\n"
+        "        super().__init__(classifier, items)\n"
+        "        self.weight = weight\n"
+        "        self.history.append(weight)",
+        cell,
+    )
+    chosen = cell["Logged"].using(weight=50)
+    assert chosen.build(None, []).history == chosen.build(None, []).history == [50]
+    assert chosen.changes() == {"weight": 50}
+
+
+def test_two_classes_of_one_name_are_refused_before_anything_trains(cell, tmp_path):
+    first = cell["Damped"]
+    exec(CELL.replace("*=", "+="), cell)
+    with pytest.raises(InputError, match="Two different methods"):
+        complete([run_with(first), run_with(cell["Damped"])], Options(out=tmp_path), [])
+
+
+def test_patching_one_of_our_classes_changes_the_key(cell, monkeypatch):
+    before = run_key(run_with("cet"))
+    monkeypatch.setattr(cell["FineTuning"], "after_step", lambda method, step: None, raising=False)
+    assert run_key(run_with("cet")) != before
+
+
+def test_weights_moved_within_a_loss_count_under_bfloat16():
+    class Moving(Regression):
+        def loss(self, groups, step):
+            before = self.errors(groups).sum()
+            self.head.weight.data += 1
+            return self.errors(groups).sum() - before, 1
+
+    recipe, step = Recipe(precision="bfloat16"), Step(0, 1, 0, np.random.default_rng(0), 99)
+    assert accumulate(Moving(), [1, 2], step, recipe, 0, make_scaler(recipe))[0] != 0
 
 
 def test_it_travels_to_a_worker(cell, tmp_path):

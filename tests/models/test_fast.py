@@ -43,6 +43,28 @@ def test_logits_and_gradients_match_the_stock_model(name):
     torch.testing.assert_close(ours, logits_and_gradients(classifier), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("change", ["subclass", "wrapper", "hook"])
+def test_a_replaced_or_hooked_layer_is_not_bypassed(change):
+    class Silent(torch.nn.Linear):
+        def forward(self, x):
+            return 0 * super().forward(x)
+
+    classifier = lively("tiny-bert")
+    items = classifier.encode(ROWS)
+    classifier.stock_pooled(classifier.embedded(sequences_of(items)))
+    assert fast.anatomy(classifier.encoder) == classifier._anatomy  # a stock pass leaves the fast path open
+    before, attention = classifier(items), classifier.encoder.encoder.layer[0].attention.self
+    if change == "subclass":
+        attention.value.__class__ = Silent
+    elif change == "wrapper":
+        attention.value = torch.nn.Sequential(attention.value, torch.nn.ReLU())
+    else:
+        attention.value.register_forward_hook(lambda layer, inputs, output: 0 * output)
+    ours, classifier.fast_path = classifier(items), False
+    torch.testing.assert_close(ours, classifier(items))
+    assert not torch.allclose(ours, before, atol=1e-3)
+
+
 def test_a_pretrained_model_matches_too(minilm):
     classifier = Classifier.pretrained(minilm, PAIRS).eval()
     ours = logits_and_gradients(classifier)

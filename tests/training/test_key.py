@@ -151,7 +151,7 @@ def test_the_key_of_a_class_in_a_notebook_follows_the_cells_that_it_uses():
         return run_key(notebook["Mine"]())
 
     first = key_after(
-        "import functools, numpy as np, pandas as pd, torch\n"
+        "import functools, types, pydantic, numpy as np, pandas as pd, torch\n"
         "from plmlab.training.run import Run\n"
         "WEIGHT = 1\n"
         "def penalty(x):\n    return WEIGHT * x\n"
@@ -162,6 +162,8 @@ def test_the_key_of_a_class_in_a_notebook_follows_the_cells_that_it_uses():
     assert key_after("def penalty(x):\n    'Why.'\n    return WEIGHT * x  # how\n") == first
     values = ["{}", "[{}]", "{{'a': [{}]}}", "{{{}}}", "np.full(2000, {})", "torch.tensor([{}.0])"]
     values += ["pd.DataFrame([[{}]])", "functools.partial(max, {})", "(lambda n: lambda: n)({})"]
+    values += ["dict(a={}).values()", "types.MappingProxyType(dict(a={}))", "lambda: 0\nWEIGHT.by = {}"]
+    values += ["pydantic.create_model('Rates', by=(int, {}))"]
     functions = [
         "def penalty(x, by={}):\n    return by * x",
         "def penalty(x, *, by={}):\n    return by * x",

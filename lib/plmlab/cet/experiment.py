@@ -17,6 +17,7 @@ from plmlab.data.examples import SPLITS
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format, Item
 from plmlab.models.source import Model
+from plmlab.training import devices
 from plmlab.training.classifying import encode_part, train_classifier
 from plmlab.training.finetuning import FineTuning
 from plmlab.training.method import Method
@@ -88,17 +89,17 @@ class ChoiceRun(Run):
 
     def identity(self) -> Identity:
         references, usual = self.references, References()
-        changes = {
-            "k": references.k if references.k != usual.k else None,
-            **self.method.changes(),
-            "threshold": references.threshold if references.threshold != usual.threshold else None,
-            "by": references.encoder and references.label,
-            "references": "random" if references.random else None,
-            "format": self.input_format if self.input_format != "each_option" else None,
-            "rows": self.data.train,
-            "facts": self.facts and self.facts.label,
-        }
-        variant = ",".join(f"{name}={value}" for name, value in changes.items() if value is not None)
+        changes = [
+            ("k", references.k if references.k != usual.k else None),
+            *((name, str(value)) for name, value in self.method.changes().items()),
+            ("threshold", references.threshold if references.threshold != usual.threshold else None),
+            ("by", references.encoder and references.label),
+            ("references", "random" if references.random else None),
+            ("format", self.input_format if self.input_format != "each_option" else None),
+            ("rows", self.data.train),
+            ("facts", self.facts and self.facts.label),
+        ]
+        variant = ",".join(f"{name}={value}" for name, value in changes if value is not None)
         return Identity(self.model.label, self.method.name, self.data.label, variant)
 
     def execute(self, work: Work) -> Result:
@@ -107,7 +108,7 @@ class ChoiceRun(Run):
         every_row = chain(splits.train, splits.dev, splits.test, *tests.values())
         options = max((len(row.options) for row in every_row), default=0)
         form = Format(kind=self.input_format, options=options, max_length=self.max_length)
-        classifier = Classifier.pretrained(self.model, form)
+        classifier = Classifier.pretrained(self.model, form).to(devices.device())  # a method may copy weights
         parts = {split: encode_part(classifier, split, self.data) for split in SPLITS}
         parts |= {other.name: encode_part(classifier, "test", other) for other in self.transfer}
         info = {"parameters": sum(parameter.numel() for parameter in classifier.parameters())}

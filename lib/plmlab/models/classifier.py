@@ -27,6 +27,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(encoder.config.hidden_size, form.outputs)
         self.dropout = nn.Dropout(getattr(encoder.config, "hidden_dropout_prob", 0.1))
         self.fast_path = fast_path and fast.covers(encoder)
+        self._anatomy = fast.anatomy(encoder)
 
     @classmethod
     def pretrained(cls, model: Model, form: Format) -> "Classifier":
@@ -91,7 +92,7 @@ class Classifier(nn.Module):
         return output.last_hidden_state[:, 0] if pooled is None else pooled
 
     def _pool(self, sequences: Sequence[Tokens]) -> Tensor:
-        if not self.fast_path:
+        if not self.fast_path or fast.anatomy(self.encoder) != self._anatomy:
             return self.stock_pooled(pad(sequences, self.tokenizer.pad_token_id, self.device))
         states = fast.first_token_states(self.encoder, sequences)
         pooler = getattr(self.encoder, "pooler", None)

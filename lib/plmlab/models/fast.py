@@ -33,6 +33,21 @@ def covers(encoder: Any) -> bool:
     return config.model_type in COVERED and absolute and not getattr(config, "is_decoder", False)
 
 
+def anatomy(encoder: nn.Module) -> list[tuple[Any, ...]]:
+    """What changes when a module is replaced or hooked. This path calls few of them, so would miss that."""
+    return [
+        (
+            type(part),
+            vars(part).get("forward"),
+            *part._forward_hooks,
+            *part._forward_pre_hooks,
+            *part._backward_hooks,
+        )
+        for name, part in encoder.named_modules()
+        if "word_embeddings" not in name  # which it does call
+    ]
+
+
 class Layer(NamedTuple):
     """One layer's modules, under the same names for every covered model."""
 

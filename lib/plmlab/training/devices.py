@@ -16,6 +16,7 @@ from plmlab.training.recipe import Precision
 
 T = TypeVar("T")
 CPU_TOKENS, MOST_GPU_TOKENS = 2048, 32768
+GPU_SHARERS = "PLMLAB_PROCESSES_A_GPU"
 
 
 @cache
@@ -43,7 +44,8 @@ def token_limit(module: torch.nn.Module) -> int:
     if device().type != "cuda" or model is None:
         return CPU_TOKENS
     state = 20 * sum(weight.numel() for weight in module.parameters())  # with gradient, moments and a cast
-    spare = torch.cuda.get_device_properties(device()).total_memory - state
+    sharers = int(os.environ.get(GPU_SHARERS, 1))
+    spare = torch.cuda.get_device_properties(device()).total_memory // sharers - state
     activations = 64 * model.config.hidden_size * model.config.num_hidden_layers
     logits = 0 if model.get_output_embeddings() is None else 12 * model.config.vocab_size
     return min(max(spare // 2 // (activations + logits), CPU_TOKENS // 2), MOST_GPU_TOKENS)
@@ -66,10 +68,10 @@ def dtype_for(precision: Precision) -> torch.dtype:
     return getattr(torch, precision)
 
 
-def autocast(precision: Precision) -> torch.autocast:
+def autocast(precision: Precision, *, cache: bool = True) -> torch.autocast:
     dtype = dtype_for(precision)
     mixed = dtype != torch.float32
-    return torch.autocast(device().type, dtype=dtype if mixed else None, enabled=mixed)
+    return torch.autocast(device().type, dtype=dtype if mixed else None, enabled=mixed, cache_enabled=cache)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import dis
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -132,17 +132,24 @@ class Walk:
             self.write(value.__module__, value.__qualname__)
             self.modules.add(value.__module__)
             self.add(getattr(value, "__wrapped__", None))  # a decorator may hold a function of the user's
+            if isinstance(value, type) and is_ours(value.__module__):  # and ours may have been patched
+                members = [part for base in value.__mro__ for part in vars(base).values()]
+                self.add_all([part for part in members if type(part) is FunctionType and self.is_users(part)])
         elif isinstance(value, type):
-            members = {name: part for name, part in vars(value).items() if is_member(name, part)}
-            self.add((value.__bases__, *sorted(members.items())))
+            named = [(name, part) for name, part in sorted(vars(value).items()) if is_member(name, part)]
+            defaults = [field.default for field in getattr(value, "model_fields", {}).values()]
+            self.add((value.__bases__, *named, *defaults))
         else:
             closure = [cell.cell_contents for cell in value.__closure__ or ()]
             self.add((value.__defaults__, tuple((value.__kwdefaults__ or {}).items()), *closure))
+            self.add_all(sorted(vars(value).items()))
             self.add_code(value.__code__, value.__globals__)
 
     def add_object(self, value: Any) -> None:
-        if isinstance(value, Input):
-            self.add((value.model_dump_json(), value.fingerprint()))
+        if type(value).__module__ == "plmlab.notebook.lab":  # it only reports, and holds the runs themselves
+            self.add(type(value))
+        elif isinstance(value, Input):
+            self.add((value.model_dump_json(), getattr(value, "_kind", None) or value.fingerprint()))
         elif isinstance(value, property):
             self.add(value.fget)
         elif isinstance(value, cached_property):
@@ -214,8 +221,9 @@ def state_of(value: Any) -> Any:
     """What a pickle would hold of it. An open file or a lock has no state that matters here."""
     try:
         state = value.__reduce_ex__(4)
-    except TypeError:
-        return type(value)
+    except TypeError:  # a dict's view has none either, but does hold values
+        items = value.items() if isinstance(value, Mapping) else value
+        return tuple(items) if isinstance(items, ItemsView | KeysView | ValuesView) else type(value)
     if isinstance(state, str):
         return state
     return tuple(tuple(part) if isinstance(part, Iterator) else part for part in state)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from plmlab.errors import InputError
 from plmlab.options import Options
 from plmlab.training.run import Run, with_parents
 from plmlab.training.store.folders import find_finished, find_reusable
@@ -20,6 +21,10 @@ def find_done(runs: list[Run], options: Options, committed: list[Path]) -> dict[
     Under `reuse`, records in the store or in the `committed` folders count whatever their key,
     except for the parents of a run that has yet to train: it needs their weights, under today's key.
     """
+    alike: dict[tuple[type, str], Run] = {}
+    for run in runs:
+        if alike.setdefault((type(run), run.model_dump_json()), run) != run:
+            raise InputError(f"Two different methods would both be stored as {run.name}. Rename one class.")
     done: dict[Run, Record] = {}
     needed_as_parents: set[Run] = set()
     for run in reversed(runs):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from plmlab.training import devices
 from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
+from plmlab.training.digest import is_ours
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
 
@@ -54,8 +55,9 @@ def accumulate(
         [method.tokens(group) for group in groups], step.token_limit, accelerator.num_processes
     )
     loss_sum, count = torch.zeros((), device=device), torch.zeros((), device=device)
-    # Around the whole step, so that each weight is cast once.
-    with devices.autocast(recipe.precision), devices.flushing_subnormals():
+    # Around the whole step, so that each weight is cast once; but a user's loss may move them between passes.
+    casting = devices.autocast(recipe.precision, cache=is_ours(type(method).__module__))
+    with casting, devices.flushing_subnormals():
         for number in range(accelerator.process_index, len(batches), accelerator.num_processes):
             seed_torch(seed, step.index, number)
             loss, size = method.loss([groups[index] for index in batches[number]], step)

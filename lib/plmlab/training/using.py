@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+from copy import deepcopy
 from importlib import import_module
 from typing import Any, get_type_hints
 
@@ -22,13 +23,18 @@ class Using(Input):
     """The class is the user's."""
     _kind: Any = PrivateAttr(default=None)
     """A method of the user's that is read back from a record has none."""
+    _defaults: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def of(cls, kind: type, settings: dict[str, Any]) -> "Using":
-        values = settings_of(kind)(**settings).model_dump()
-        ours = is_ours(kind.__module__)
-        chosen = cls(name=vars(kind)["name"] if ours else kind.__name__, settings=values, local=not ours)
-        chosen._kind = kind
+        model, ours = settings_of(kind), is_ours(kind.__module__)
+        if settings and not model.model_fields:
+            raise InputError(
+                f"{kind.__name__} has no settings. Declare each in the class, as `p: float = 0.9`."
+            )
+        name = vars(kind)["name"] if ours else kind.__name__
+        chosen = cls(name=name, settings=dict(model(**settings)), local=not ours)
+        chosen._kind, chosen._defaults = kind, dict(model())
         return chosen
 
     @property
@@ -47,9 +53,7 @@ class Using(Input):
 
     def changes(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
-        return {
-            name: value for name, value in self.settings.items() if value != getattr(self._kind, name, None)
-        }
+        return {name: value for name, value in self.settings.items() if value != self._defaults.get(name)}
 
     def lacks(self, attribute: str) -> bool:
         """Whether the class is known not to declare this attribute, which a run could lend it."""
@@ -64,24 +68,35 @@ class Using(Input):
     def build(self, *arguments: Any, **lent: Any) -> Any:
         """The method. Its constructor already finds its settings, and what the run has `lent`, on `self`."""
         method = self.kind.__new__(self.kind)
-        vars(method).update(self.settings | lent)
-        method.__init__(*arguments)
+        settings = deepcopy(self.settings)  # a method may append to a list
+        vars(method).update(settings | lent)
+        method.__init__(*arguments, **{name: settings[name] for name in keywords_of(self.kind)})
         return method
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Using) and self.model_dump_json() == other.model_dump_json()
+        if not isinstance(other, Using) or len({self._kind, other._kind} - {None}) > 1:
+            return False
+        return self.model_dump_json() == other.model_dump_json()
 
     __hash__ = Input.__hash__
 
 
+def keywords_of(kind: Any) -> dict[str, Any]:
+    """The constructor's parameters that have a default, with it."""
+    parameters = inspect.signature(kind.__init__).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
 def settings_of(kind: type) -> type[Settings]:
-    """A method's settings are its annotated class attributes that have a default."""
+    """A method's settings are its annotated class attributes, and its constructor's keywords."""
     hints = get_type_hints(kind, include_extras=True)
-    classes = [base for base in kind.__mro__ if not base.__module__.startswith("torch.")]
-    names = [
-        name for base in reversed(classes) for name in inspect.get_annotations(base) if name in vars(base)
-    ]
-    fields: dict[str, Any] = {name: (hints[name], getattr(kind, name)) for name in names}
+    bases = [base for base in reversed(kind.__mro__) if not base.__module__.startswith("torch.")]
+    declared = [name for base in bases for name in inspect.get_annotations(base) if name in vars(base)]
+    defaults = keywords_of(kind) | {name: getattr(kind, name) for name in declared}
+    fields: dict[str, Any] = {
+        name: (hints.get(name, Any), Field(default, validate_default=True))
+        for name, default in defaults.items()
+    }
     return create_model(kind.__name__, __base__=Settings, **fields)
 
 

@@ -19,6 +19,7 @@ from plmlab import events
 from plmlab.errors import InputError
 from plmlab.options import Options
 from plmlab.training.cluster.rendezvous import host_meeting, rank_environment
+from plmlab.training.devices import GPU_SHARERS
 from plmlab.training.job import WorkerError, execute_and_report, failure_of
 from plmlab.training.run import Run
 
@@ -48,6 +49,8 @@ def share_out(workers: int, devices: int) -> list[dict[str, str]]:
     for number, share in enumerate(shares if gpus else []):
         taken = [gpus[(number * devices + rank) % len(gpus)] for rank in range(devices)]
         share["CUDA_VISIBLE_DEVICES"] = ",".join(taken)
+        if len(gpus) < workers * devices:
+            share[GPU_SHARERS] = str(-(-workers * devices // len(gpus)))
     return shares
 
 

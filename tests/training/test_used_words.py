@@ -27,7 +27,10 @@ def method_named(name, model="tiny-roberta"):
     torch.manual_seed(0)
     classifier = Classifier.pretrained(Model(name=model), Format(kind="each_option"))
     references = reference_items(classifier, SPLITS.train, np.array([[1], [2], [-1]]))
-    return choice_method(name).build(classifier, classifier.encode(SPLITS.train), references=references)
+    settings = {"pull": 10} if name == "recadam" else {}  # it is multiplied by this test's large rate
+    return choice_method({"name": name, "settings": settings}).build(
+        classifier, classifier.encode(SPLITS.train), references=references
+    )
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "radam"])
@@ -64,9 +67,10 @@ def test_weights_and_dev_scores_equal_the_dense_ones(name, optimizer, tmp_path, 
     monkeypatch.setattr(loop, "training_used_words", lambda method: nullcontext())
     dense_table, dense_curve = trained()
     start = method_named(name).classifier.encoder.get_input_embeddings().weight
-    assert (table[3].norm() / start[3].norm()).item() == pytest.approx(
-        np.prod(1 - 0.03 * np.arange(8, 4, -1) / 8)
-    )
+    if name == "finetune":  # a word that no row has is only decayed, for four steps
+        assert (table[3].norm() / start[3].norm()).item() == pytest.approx(
+            np.prod(1 - 0.03 * np.arange(8, 4, -1) / 8)
+        )
     torch.testing.assert_close(table, dense_table, atol=1e-5, rtol=1e-4)
     assert curve == [pytest.approx(point, rel=1e-3) for point in dense_curve]
 

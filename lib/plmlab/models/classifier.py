@@ -37,6 +37,11 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.head.weight.device
 
+    @property
+    def layers(self) -> nn.ModuleList:
+        """The encoder's transformer layers, from the bottom up."""
+        return next(part for part in self.encoder.modules() if isinstance(part, nn.ModuleList))
+
     def encode(self, examples: Sequence[Any]) -> list[Item]:
         return encode(self.tokenizer, examples, self.form)
 

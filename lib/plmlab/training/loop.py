@@ -98,7 +98,8 @@ def take_steps(
     while not history.finished:
         index, started = history.steps, time.monotonic()
         rng = np.random.default_rng([work.seed, index, 1])
-        step = Step(index, total, index // per_epoch, rng, token_limit)
+        rate = recipe.learning_rate * recipe.rate_factor(index, total)
+        step = Step(index, total, index // per_epoch, rng, token_limit, rate)
         batch = rows_of_step(rows, recipe, work.seed, index)
         method.train(recipe.dropout)
         unread.append((step, take_step(method, batch, step, recipe, work.seed, optimizer, scaler)))

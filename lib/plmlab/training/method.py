@@ -22,6 +22,8 @@ class Step:
     """Follows from the seed and the step, and is the same on every process. Draw from it in `groups`."""
     token_limit: int
     """The recipe's micro-batch size. Only a single, larger group exceeds it."""
+    learning_rate: float = 0.0
+    """At this step, for all but the head."""
 
 
 class Method(nn.Module, Generic[Group]):

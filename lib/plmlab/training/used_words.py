@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plmlab.training.digest import is_ours
+from plmlab.training.method import Method
 
 
 class UsedWords(nn.Module):
@@ -39,8 +40,9 @@ class UsedWords(nn.Module):
 
 @contextmanager
 def training_used_words(method: Any) -> Iterator[None]:
-    """For our own methods on an encoder that we know. A user's may read or move any row, so gets them all."""
-    classifier: Any = getattr(method, "classifier", None) if is_ours(type(method).__module__) else None
+    """Not for a method that may read any row: a user's, or one that edits gradients."""
+    plain = is_ours(type(method).__module__) and type(method).before_step is Method.before_step
+    classifier: Any = getattr(method, "classifier", None) if plain else None
     table = classifier.encoder.get_input_embeddings() if classifier and classifier.fast_path else None
     if not isinstance(table, nn.Embedding) or not table.weight.requires_grad:
         yield

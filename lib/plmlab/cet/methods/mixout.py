@@ -1,0 +1,42 @@
+"""Mixout (Lee et al., ICLR 2020)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.functional import cross_entropy
+
+from plmlab.models.classifier import Classifier
+from plmlab.models.inputs import Item
+from plmlab.training.finetuning import FineTuning
+from plmlab.training.method import Step
+
+
+class Mixout(FineTuning):
+    """In each pass, an input column of a linear layer is its pre-trained self with probability p."""
+
+    name = "mixout"
+    p: Annotated[float, Field(ge=0, lt=1)] = 0.9
+
+    def __init__(self, classifier: Classifier, items: Sequence[Item]) -> None:
+        super().__init__(classifier, items)
+        self.pretrained = {
+            f"{name}.weight": layer.weight.detach().clone()
+            for name, layer in classifier.encoder.named_modules(prefix="encoder")
+            if isinstance(layer, nn.Linear)
+        }
+
+    def mixed(self, name: str) -> Tensor:
+        weight = self.classifier.get_parameter(name)
+        start = self.pretrained[name].to(weight.device)
+        kept = torch.rand(weight.shape[1], device=weight.device) >= self.p
+        return start + kept * (weight - start) / (1 - self.p)
+
+    def loss(self, groups: Sequence[Item], step: Step) -> tuple[Tensor, float]:
+        logits = functional_call(
+            self.classifier, {name: self.mixed(name) for name in self.pretrained}, (groups,)
+        )
+        return cross_entropy(logits, self.classifier.labels(groups), reduction="sum"), len(groups)

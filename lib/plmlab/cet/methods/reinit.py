@@ -1,0 +1,31 @@
+"""Re-initialising the top layers (Zhang et al., ICLR 2021)."""
+
+from collections.abc import Sequence
+
+from pydantic import PositiveInt
+from torch import nn
+
+from plmlab.models.classifier import Classifier
+from plmlab.models.inputs import Item
+from plmlab.training.finetuning import FineTuning
+
+
+class ReInit(FineTuning):
+    """The top `layers` and the pooler, which pre-training suits to its own task, are drawn afresh."""
+
+    name = "reinit"
+    layers: PositiveInt = 3
+
+    def __init__(self, classifier: Classifier, items: Sequence[Item]) -> None:
+        super().__init__(classifier, items)
+        encoder = classifier.encoder
+        top = nn.ModuleList(
+            [*classifier.layers[-self.layers :], getattr(encoder, "pooler", None) or nn.Identity()]
+        )
+        for part in top.modules():
+            if isinstance(part, nn.Linear):
+                nn.init.normal_(part.weight, std=encoder.config.initializer_range)
+                if part.bias is not None:
+                    nn.init.zeros_(part.bias)
+            elif isinstance(part, nn.LayerNorm):
+                part.reset_parameters()

@@ -80,7 +80,9 @@ class Lab:
         if self.options.slurm is None and (time := forecast(pending)):
             self.note(time)
         if rows:
-            self.show(pd.DataFrame(rows))
+            self.show(
+                pd.DataFrame(rows).groupby(["state", "settings"], sort=False).agg(runs=("name", "size"))
+            )
 
     def run(self, runs: Iterable[Run]) -> Results:
         """Each run's record. Only what the store lacks is trained."""

@@ -19,7 +19,7 @@ SECONDS_A_STEP = 0.02  # Python and kernel launches, which bound a small model o
 
 def forecast(pending: Sequence[Run]) -> str:
     """A sentence, or nothing if none of the runs trains. Downloads nothing."""
-    trained = [run for run in pending if getattr(run, "recipe", None)]
+    trained = [run for run in pending if run.trains and getattr(run, "recipe", None)]
     costs = [seconds for run in trained if (seconds := seconds_for(run)) is not None]
     if not costs:
         return "The time of training can be told once its data and model are here." if trained else ""

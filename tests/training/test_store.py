@@ -189,6 +189,15 @@ def test_kept_weights_are_as_readable_as_the_record(options):
     ).stat().st_mode
 
 
+def test_reuse_keeps_to_a_committed_record_though_the_store_has_a_newer_one(options, text, tmp_path):
+    run, committed = Toy(text=text), tmp_path / "committed"
+    store.publish(run, old := complete(run, options), committed)
+    Path(text.path).write_text("two")
+    assert complete(run, options).id != old.id
+    reused = complete(run, options.replace(reuse=True), [committed])
+    assert (reused.id, reused.texts) == (old.id, {"said": ["ça va"]})
+
+
 def test_reuse_needs_no_store_weights_or_inputs(options, text, tmp_path):
     child = Toy(seed=1, text=text, parent=Toy(text=text, keep=True))
     made = planning.complete([child], options, [])

@@ -7,7 +7,7 @@ from plmlab.errors import InputError
 from plmlab.options import Options
 from plmlab.training.run import Run, with_parents
 from plmlab.training.store.folders import find_finished, find_reusable
-from plmlab.training.store.record import Record
+from plmlab.training.store.record import Record, read_record
 
 
 def downloads_for(runs: Iterable[Run]) -> list[str]:
@@ -29,7 +29,7 @@ def find_done(runs: list[Run], options: Options, committed: list[Path]) -> dict[
     needed_as_parents: set[Run] = set()
     for run in reversed(runs):
         if options.reuse and options.force_before is None and run not in needed_as_parents:
-            record = find_reusable(run, [options.out / "runs", *committed])
+            record = reused(run, options.out / "runs", committed)
         else:
             # A run whose inputs aren't here has no key yet, and a dry run must not fetch them.
             record = None if options.dry_run and downloads_for([run]) else find_finished(run, options)
@@ -38,6 +38,14 @@ def find_done(runs: list[Run], options: Options, committed: list[Path]) -> dict[
         else:
             needed_as_parents.update(with_parents(run.parents()))
     return done
+
+
+def reused(run: Run, store: Path, committed: list[Path]) -> Record | None:
+    """A committed record goes first, or remaking results would swap it for another profile's equal run."""
+    if not (record := find_reusable(run, committed)):
+        return find_reusable(run, [store])
+    original = store / record.study / record.id  # which has the texts and the kept model too
+    return read_record(original).checked() if original.is_dir() else record
 
 
 def complete(runs: Iterable[Run], options: Options, committed: list[Path]) -> dict[Run, Record]:

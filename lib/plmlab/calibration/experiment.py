@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, PositiveInt, model_validator
 
 from plmlab.calibration.margins import Plain
 from plmlab.data import Data
-from plmlab.models.classifier import Classifier
+from plmlab.models.classifier import Classifier, usual_dropout
 from plmlab.models.inputs import Format
 from plmlab.models.source import Model
 from plmlab.training.classifying import encode_part, train_classifier
@@ -54,6 +54,7 @@ class CalibrationRun(Run):
         kind: Any = "label" if self.data.task == "label" else "each_option"
         form = Format(kind=kind, labels=splits.labels, max_length=self.max_length)
         classifier = Classifier.pretrained(self.model, form)
+        classifier.dropout.p = usual_dropout(classifier.encoder)  # in this study, for multiple choice too
         parts = {split: encode_part(classifier, split, self.data) for split in ("train", "dev", "test")}
         if self.shifted:
             parts["shifted"] = encode_part(classifier, "test", self.shifted)

@@ -10,11 +10,12 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, PositiveInt, ValidationInfo, field_validator
 
+from plmlab.cet.distance import distance_by_layer
 from plmlab.cet.forgetting import cloze_hits, make_clozes
 from plmlab.cet.references import References, normalise
 from plmlab.data import Choice, Data
 from plmlab.data.examples import SPLITS
-from plmlab.models.classifier import Classifier
+from plmlab.models.classifier import Classifier, layers_of, usual_dropout
 from plmlab.models.inputs import Format, Item
 from plmlab.models.source import Model
 from plmlab.training import devices
@@ -73,6 +74,12 @@ class ChoiceRun(Run):
     """For a method that declares `references`, as CET does."""
     input_format: Literal["each_option", "all_option"] = "each_option"
     max_length: PositiveInt = 128
+    separator: bool = True
+    """For `all_option`: the separator token stands between the question and the options."""
+    head_dropout: bool = False
+    """Dropout before the head, which the authors' code lacks."""
+    blind: bool = False
+    """The control: every question is left out, in training and in scoring."""
     transfer: tuple[Data, ...] = ()
     """Other test sets to score, with no further training."""
     facts: Data | None = None
@@ -96,6 +103,7 @@ class ChoiceRun(Run):
             ("by", references.encoder and references.label),
             ("references", "random" if references.random else None),
             ("format", self.input_format if self.input_format != "each_option" else None),
+            ("question", "none" if self.blind else None),
             ("rows", self.data.train),
             ("facts", self.facts and self.facts.label),
         ]
@@ -108,7 +116,10 @@ class ChoiceRun(Run):
         every_row = chain(splits.train, splits.dev, splits.test, *tests.values())
         options = max((len(row.options) for row in every_row), default=0)
         form = Format(kind=self.input_format, options=options, max_length=self.max_length)
+        form = form.replace(separator=self.separator, blind=self.blind)
         classifier = Classifier.pretrained(self.model, form).to(devices.device())  # a method may copy weights
+        if self.head_dropout:
+            classifier.dropout.p = usual_dropout(classifier.encoder)
         parts = {split: encode_part(classifier, split, self.data) for split in SPLITS}
         parts |= {other.name: encode_part(classifier, "test", other) for other in self.transfer}
         info = {"parameters": sum(parameter.numel() for parameter in classifier.parameters())}
@@ -120,6 +131,7 @@ class ChoiceRun(Run):
         )
         result.info |= info
         result.arrays |= overlap_with_training(splits.train, splits.test)
+        result.arrays["distance"] = distance_by_layer(classifier.layers, layers_of(self.model.load()))
         for when, hits in {"before": before, "after": self._cloze_hits(classifier)}.items():
             if hits is not None:
                 result.arrays[f"cloze_{when}"] = hits

@@ -16,6 +16,15 @@ MASKED = -1e4
 """The logit of an option that a question lacks. It is finite, yet its probability is 0."""
 
 
+def usual_dropout(encoder: Any) -> float:
+    return getattr(encoder.config, "hidden_dropout_prob", 0.1)
+
+
+def layers_of(encoder: nn.Module) -> nn.ModuleList:
+    """The transformer layers, from the bottom up."""
+    return next(part for part in encoder.modules() if isinstance(part, nn.ModuleList))
+
+
 def sequences_of(items: Sequence[Item]) -> list[Tokens]:
     return [sequence for item in items for sequence in item.sequences]
 
@@ -25,7 +34,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.encoder, self.tokenizer, self.form = encoder, tokenizer, form
         self.head = nn.Linear(encoder.config.hidden_size, form.outputs)
-        self.dropout = nn.Dropout(getattr(encoder.config, "hidden_dropout_prob", 0.1))
+        # CET's authors put no dropout before a multiple-choice head.
+        self.dropout = nn.Dropout(usual_dropout(encoder) if form.kind == "label" else 0)
         self.fast_path = fast_path and fast.covers(encoder)
         self._anatomy = fast.anatomy(encoder)
 
@@ -39,8 +49,7 @@ class Classifier(nn.Module):
 
     @property
     def layers(self) -> nn.ModuleList:
-        """The encoder's transformer layers, from the bottom up."""
-        return next(part for part in self.encoder.modules() if isinstance(part, nn.ModuleList))
+        return layers_of(self.encoder)
 
     def encode(self, examples: Sequence[Any]) -> list[Item]:
         return encode(self.tokenizer, examples, self.form)

@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Format(Settings):
     """How many texts a row has, for `label`. None takes either."""
     truncation: Literal["shared", "start"] = "shared"
     """How a long question is cut: see `shorten`; or from its start, as models kept in format 1 learnt."""
+    separator: bool = True
+    """For `all_option`: the separator token stands between the question and the options."""
+    blind: bool = False
+    """Questions are left out, so that the options alone are seen."""
 
     @property
     def outputs(self) -> int:
@@ -122,6 +127,10 @@ def choice_texts(row: Choice, form: Format) -> list[str]:
 
 
 def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format) -> list[Item]:
+    if form.blind:
+        examples = [replace(row, question="") for row in examples]
+    if form.kind == "all_option" and form.separator:
+        return [_separated(tokenizer, row, form) for row in examples]
     texts = [choice_texts(row, form) for row in examples]
     flat = [text for row in texts for text in row]
     tokenized = iter(tokenize_telling_cuts(tokenizer, flat, form.max_length, cut="left"))
@@ -137,7 +146,16 @@ def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format) -> list[I
     return items
 
 
-def _shortened(tokenizer: Any, row: Choice, form: Format) -> list[Tokens]:
+def _separated(tokenizer: Any, row: Choice, form: Format) -> Item:
+    choice_texts(row, form)  # refuses too many options
+    (tokens,) = _shortened(tokenizer, row, form, [tokenizer.sep_token_id])
+    (whole,) = _shortened(tokenizer, row, form, [tokenizer.sep_token_id], 10**9)
+    return Item(
+        (tokens,), len(row.options), UNLABELLED if row.answer is None else row.answer, tokens != whole
+    )
+
+
+def _shortened(tokenizer: Any, row: Choice, form: Format, separator=(), limit=None) -> list[Tokens]:
     """The sequences of `choice_texts`, put together from the tokens of their parts."""
 
     def ids_of(texts: Sequence[str]) -> list[list[int]]:
@@ -151,7 +169,8 @@ def _shortened(tokenizer: Any, row: Choice, form: Format) -> list[Tokens]:
         marks, groups = [[]], [[option] for option in options]
     else:
         marks, groups = ids_of([f" {mark}" for mark in MARKS[: len(options)]]), [options]
-    limit, sequences = min(form.max_length, tokenizer.model_max_length), []
+    marks[0] = [*separator, *marks[0]]
+    limit, sequences = limit or min(form.max_length, tokenizer.model_max_length), []
     for shown in groups:
         asked, kept = shorten(question, shown, options, limit - len(special) - sum(map(len, marks)))
         listed = [token for mark, option in zip(marks, kept, strict=True) for token in mark + option]

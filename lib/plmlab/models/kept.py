@@ -39,6 +39,7 @@ def load_kept(folder: str | Path) -> tuple[Classifier, float]:
         raise InputError(
             f"{folder} was kept by a newer plmlab (format {description['format']}). Upgrade to use it."
         )
+    description["input"].setdefault("separator", False)  # it learnt without one
     if description["format"] == 1:
         description["input"]["truncation"] = "start"
         if description["temperature"] == 0.01:  # the fit's bound, which makes every answer certain

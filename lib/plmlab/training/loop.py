@@ -38,11 +38,13 @@ def train(
     """Train `method` on rows 0 to `rows` - 1, going on from where the same training was interrupted.
 
     `evaluate` gives the scores of a point on the curve. `select` turns them into a dev score, larger being
-    better: the best weights are then restored at the end, and the recipe's patience applies.
+    better: unless the recipe takes the last checkpoint, the best weights are restored and patience applies.
     `evaluate_start` adds a point at step 0. A run that trains twice gives each call its own `stage`.
     """
     if rows < 1:
         raise InputError("There are no rows to train on.")
+    if recipe.checkpoint == "last":
+        select = None
     name = stage if work.keyed else f"{stage}-{signature(method, rows, recipe, work.seed)}"
     path = work.scratch / f"{name}.safetensors"
     with training_used_words(method.to(devices.device())):

@@ -1,9 +1,9 @@
 """How to optimise. Methods under comparison share one recipe."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from plmlab.settings import Settings
 
@@ -40,10 +40,18 @@ class Recipe(Settings):
     """Steps between dev scores. By default, an epoch."""
     patience: PositiveInt | None = None
     """Stop after this many dev scores without a better one."""
+    checkpoint: Literal["best", "last"] = "best"
+    """The weights to score: those with the best dev score, or the last, which leaves the dev rows unused."""
     precision: Precision = "auto"
     """`auto` is bfloat16 where the hardware has it, scaled float16 on an older GPU, else float32."""
     micro_batch_tokens: PositiveInt | None = None
     """Tokens in one forward pass. It sets memory and speed, not the gradient. By default, the device's."""
+
+    @model_validator(mode="after")
+    def _patience_needs_a_best(self) -> Self:
+        if self.patience and self.checkpoint == "last":
+            raise ValueError("patience stops by the dev score, so it needs checkpoint: best")
+        return self
 
     def steps_per_epoch(self, rows: int) -> int:
         return max(1, rows // self.batch_size if self.skip_short_batch else math.ceil(rows / self.batch_size))
@@ -73,5 +81,6 @@ class Recipe(Settings):
         }
         extras = [f"{name} {value:g}" for name, value in optional.items() if value]
         extras += [] if self.dropout else ["no dropout"]
+        extras += ["last checkpoint"] if self.checkpoint == "last" else []
         rate = f"rate {self.learning_rate:g} {self.schedule}"
         return ", ".join([self.optimizer, rate, f"batch {self.batch_size}", length, *extras])

@@ -17,6 +17,11 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
             "r3f": {"weight": 1.0, "noise": 1e-5},
         }
         settings["method"] = {"name": name, "settings": of_method.get(name, {})}
+    if kind == "ChoiceRun" and "head_dropout" not in settings:
+        settings = settings | {
+            "head_dropout": settings["recipe"].get("dropout", True),
+            "separator": settings["input_format"] != "all_option",  # the other format has no use for it
+        }
     if version < 2 and kind == "SmallModel":  # the references now pick BLEU's tokenizer
         settings = {name: value for name, value in settings.items() if name != "language"}
     if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:

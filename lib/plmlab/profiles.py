@@ -16,6 +16,7 @@ PROFILES = {
     "smoke": Profile(sample="always"),
     "quick": Profile(sample="if need be"),
     "cpu": Profile(sample="never"),
+    "deciding": Profile(sample="never"),
     "paper": Profile(sample="never", needs_all_rows=True),
 }
 

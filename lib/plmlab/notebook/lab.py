@@ -19,12 +19,13 @@ from plmlab.notebook.draft import Draft
 from plmlab.notebook.forecast import forecast
 from plmlab.notebook.results import Results
 from plmlab.notebook.session import Session
+from plmlab.notebook.showing import fill_in_answer
 from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, stamp_of
 from plmlab.options import CHECKOUT, COMMITTED_PROFILES, Options, project_folder
 from plmlab.profiles import find_profile
 from plmlab.reporting import figures, tables
 from plmlab.reporting.claims import Claim, not_tested
-from plmlab.reporting.contents import Exhibit, read_contents
+from plmlab.reporting.contents import Answer, Exhibit, read_contents
 from plmlab.settings import Input
 from plmlab.training import planning
 from plmlab.training.run import Run, Score, with_parents
@@ -157,6 +158,21 @@ class Lab:
         frame.insert(0, "study", self._draft.contents.study)
         self._draft.shared_rows["claims.csv"] = frame
         self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
+
+    def answer(self, text: str, *, table: str = "", figure: str = "") -> None:
+        """Answer the notebook's question: at its top, on the terminal and in the report.
+
+        `table` and `figure` name the exhibits that show it best. One that wasn't made is passed over.
+        """
+        if any(data.sample for data in data_of(self._sources)):
+            text += " These are rows of the built-in sample, which prove nothing."
+        made = {(exhibit.kind, exhibit.name) for exhibit in self._draft.contents.exhibits}
+        self._draft.contents.answer = Answer(
+            text=text,
+            table=table if ("table", table) in made else "",
+            figure=figure if ("figure", figure) in made else "",
+        )
+        fill_in_answer(text)
 
     def explore(self, draw: Callable[..., object], **controls: Any) -> None:
         """Call `draw` with the values of ipywidgets `controls` whenever they move; in a batch run, once."""

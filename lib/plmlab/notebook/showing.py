@@ -1,13 +1,14 @@
 """What makes a notebook read as a chapter: the library's own code on the page, and the answer at the top."""
 
 import inspect
-from collections.abc import Callable
 from html import escape
 from typing import Any
 
-from IPython.display import HTML, Markdown, display
+from IPython.display import HTML, Markdown, display, update_display
 
 from plmlab.reporting.stats import Estimate
+
+ANSWER = "answer"
 
 
 def show(*functions_or_classes: Any) -> None:
@@ -16,15 +17,14 @@ def show(*functions_or_classes: Any) -> None:
     display(Markdown(f"```python\n{source}```"))
 
 
-def answer_here() -> Callable[[str], None]:
-    """Keep this cell's output for the notebook's answer. Returns the function that fills it in."""
-    handle = display(HTML("<p><em>The answer appears here once the runs are done.</em></p>"), display_id=True)
+def answer_here() -> None:
+    """Keep this cell's output for what `lab.answer` is given."""
+    display(HTML("<p><em>The answer appears here once the runs are done.</em></p>"), display_id=ANSWER)
 
-    def answer(text: str) -> None:
-        if handle:  # there is none outside a kernel
-            handle.update(HTML(f'<p class="mathjax_ignore"><strong>Answer.</strong> {escape(text)}</p>'))
 
-    return answer
+def fill_in_answer(text: str) -> None:
+    answer = HTML(f'<p class="mathjax_ignore"><strong>Answer.</strong> {escape(text)}</p>')
+    update_display(answer, display_id=ANSWER)
 
 
 def in_words(difference: Estimate) -> str:

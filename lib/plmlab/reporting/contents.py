@@ -17,12 +17,19 @@ class Exhibit(BaseModel):
     """The profile, models, data and seeds behind it."""
 
 
+class Answer(BaseModel):
+    text: str
+    table: str = ""
+    figure: str = ""
+
+
 class Contents(BaseModel):
     format: Literal[1] = 1
     notebook: str
     study: str
     parameters: dict[str, Any] | None = None
     """None where they aren't known: version 0.1 stored none, and a reader may change them midway."""
+    answer: Answer | None = None
     exhibits: list[Exhibit] = []
     deviations: list[str] = []
     records: list[str] = []

@@ -11,7 +11,7 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
-from plmlab.errors import InputError, unknown
+from plmlab.errors import InputError, check_known, unknown
 from plmlab.options import is_project, project_folder
 from plmlab.runner.parameters import Parameter, read_parameters, write_parameters
 from plmlab.runner.values import Bare, parse
@@ -133,24 +133,44 @@ def read_profile(folder: Path, profile: str) -> dict[str, dict[str, Any]]:
     return {name: section or {} for name, section in sections.items()}
 
 
+def begins(notebook: str, start: str) -> bool:
+    """A profile's section serves every notebook whose name begins with its own, and the longest one wins."""
+    return f"{notebook}_".startswith(f"{start}_")
+
+
+def check_sections(
+    folder: Path, profile: str, sections: dict[str, dict[str, Any]], chosen: list[Notebook]
+) -> None:
+    paths, read = notebook_paths(folder), {notebook.name: notebook for notebook in chosen}
+    for start, values in sections.items():
+        served = [path for path in paths if begins(path.stem, start)]
+        number = start.partition("_")[0]
+        removed = number.isdecimal() and not any(_names(number, path.stem) for path in paths)
+        if not served and not removed:
+            raise InputError(f"{profile}.yaml: {unknown('notebook', start, [path.stem for path in paths])}")
+        if any(path.stem in read for path in served):
+            known = {
+                name for path in served for name in (read.get(path.stem) or Notebook.read(path)).parameters
+            }
+            with blaming(f"{profile}.yaml, {start}"):
+                check_known("parameter", values, known)
+
+
 def resolve(
     folder: Path, notebooks: list[Notebook], profile: str, assignments: list[tuple[str, str]]
 ) -> dict[str, dict[str, Any]]:
     """Every parameter's value, by notebook. Refuses a name or a value that does not fit."""
     sections = read_profile(folder, profile)
-    names = [path.stem for path in notebook_paths(folder)]
-    for name in sections:
-        number = name.partition("_")[0]
-        removed = number.isdecimal() and not any(_names(number, stem) for stem in names)
-        if name not in names and not removed:
-            raise InputError(f"{profile}.yaml: {unknown('notebook', name, names)}")
+    check_sections(folder, profile, sections, notebooks)
 
     resolved = {}
     for notebook in notebooks:
         values = {name: parameter.default for name, parameter in notebook.parameters.items()}
-        with blaming(f"{profile}.yaml, {notebook.name}"):
-            for name, typed in sections.get(notebook.name, {}).items():
-                values[name] = notebook.parameter(name).read(typed)
+        for start in sorted(start for start in sections if begins(notebook.name, start)):
+            with blaming(f"{profile}.yaml, {start}"):
+                for name, typed in sections[start].items():
+                    if name in notebook.parameters:
+                        values[name] = notebook.parameter(name).read(typed)
         if "reuse" in values:  # a copy's default is for its reader; a batch run reuses only when told to
             values["reuse"] = False
         resolved[notebook.name] = {**values, "profile": profile}

@@ -1,5 +1,6 @@
 """A method as a setting of a run: its class, and the values of its settings."""
 
+import ast
 import inspect
 import pkgutil
 from copy import deepcopy
@@ -11,6 +12,8 @@ from pydantic import Field, PrivateAttr, create_model
 from plmlab.errors import InputError, unknown
 from plmlab.settings import Input, Settings
 from plmlab.training.digest import digest, is_ours
+
+WORDS = {"none": None, "true": True, "false": False}
 
 
 class Using(Input):
@@ -100,22 +103,50 @@ def settings_of(kind: type) -> type[Settings]:
     return create_model(kind.__name__, __base__=Settings, **fields)
 
 
-def method_in(package: str, plain: type, given: Any) -> Using:
+def split_name(short_name: str) -> tuple[str, dict[str, Any]]:
+    """`mixout:p=0.5` as a name and its settings. Each further setting follows a colon of its own."""
+    name, *parts = (part.strip() for part in short_name.split(":"))
+    pairs = [part.partition("=") for part in parts]
+    settings = {key.strip(): value_of(text.strip()) for key, _, text in pairs if key and text}
+    if "=" in name or len(settings) < len(parts):
+        raise InputError(
+            f"{short_name!r} must read METHOD:SETTING=VALUE, with a colon before each setting and none "
+            "twice. To try several values, name the method once for each."
+        )
+    return name, settings
+
+
+def value_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return WORDS.get(text.lower(), text)
+
+
+def method_in(package: str, plain: type, given: Any, **usual: Any) -> Using:
     """A run's method, from a class, a `Using`, what a record holds of one, or a short name.
 
-    The names are `plain`'s and those of the files in `package`. Only the file that is named is imported.
+    A short name takes those of the `usual` settings that its method has and it doesn't give itself.
     """
     if isinstance(given, type):
         return Using.of(given, {})
-    chosen = Using(name=given) if isinstance(given, str) else Using.model_validate(given)
+    if isinstance(given, str):
+        name, settings = split_name(given)
+        kind = class_in(package, plain, name)
+        known = settings_of(kind).model_fields
+        return Using.of(kind, {key: value for key, value in usual.items() if key in known} | settings)
+    chosen = Using.model_validate(given)
     if chosen._kind or chosen.local:
         return chosen
+    return Using.of(class_in(package, plain, chosen.name), chosen.settings)
+
+
+def class_in(package: str, plain: type, name: str) -> type:
+    """The names are `plain`'s and those of the files in `package`. Only the named file is imported."""
+    if name == vars(plain)["name"]:
+        return plain
     names = [file.name for file in pkgutil.iter_modules(import_module(package).__path__)]
-    if chosen.name == vars(plain)["name"]:
-        return Using.of(plain, chosen.settings)
-    if chosen.name not in names:
-        raise unknown("method", chosen.name, [vars(plain)["name"], *names])
-    classes = [
-        part for part in vars(import_module(f"{package}.{chosen.name}")).values() if isinstance(part, type)
-    ]
-    return Using.of(next(kind for kind in classes if vars(kind).get("name") == chosen.name), chosen.settings)
+    if name not in names:
+        raise unknown("method", name, [vars(plain)["name"], *names])
+    parts = vars(import_module(f"{package}.{name}")).values()
+    return next(part for part in parts if isinstance(part, type) and vars(part).get("name") == name)

@@ -11,6 +11,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
+from PIL import Image
 
 from plmlab.reporting.stats import Estimate
 
@@ -52,7 +53,16 @@ def render(figure: Figure, stamp: str) -> dict[str, bytes]:
         figure.savefig(file := BytesIO(), format=suffix, bbox_inches="tight", metadata=metadata)
         figure.set_layout_engine("none")  # laying out is most of the work, and once serves both formats
         files[suffix] = file.getvalue()
-    return files
+    return files | {"png": with_palette(files["png"])}
+
+
+def with_palette(png: bytes) -> bytes:
+    """The picture in 256 colours, at under a third of the size. Executed notebooks hold a copy of each."""
+    picture = Image.open(BytesIO(png))
+    # Pillow's other methods grey the white, or give a rare colour, such as one marker's, to a common one.
+    reduced = picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    reduced.save(file := BytesIO(), "png", optimize=True, dpi=picture.info["dpi"])
+    return file.getvalue()
 
 
 def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: float = 0, **style: Any) -> None:

@@ -188,3 +188,25 @@ def test_cells_near_chance_are_named_in_the_claim():
     assert (some.claim, some.verdict) == ("It helps, without 2 near chance", "supported")
     none = judge("It helps", [], table="toy", near_chance=2)
     assert (none.claim, none.verdict) == ("It helps (the models stayed near chance)", "not tested")
+
+
+def test_an_open_claim_says_how_many_rows_would_settle_it():
+    """A standard error of 0.1 shows an effect of 0.28. Half of that takes four times the rows."""
+    ours = estimate([np.tile([-1.0, 1.0], 50) * math.sqrt(0.99) + 0.07], trained=False)
+    assert judge("A", ours, table="t", published=0.14).needs.startswith(
+        "About 4 times as many test rows would show the published difference"
+    )
+    assert judge("A", ours * -1, table="t", sign=-1).needs.startswith(
+        "About 16 times as many test rows would show our own difference"
+    )
+    assert judge("A", ours, table="t", margin=0.07).needs.startswith("About 4 times")
+    assert "too small" in judge("A", ours - 0.07, table="t").needs
+    assert not judge("A", ours + 1, table="t").needs
+
+
+def test_an_open_claim_asks_for_seeds_where_they_are_the_noise_and_first_for_its_control():
+    ours = estimate(np.array([[0.0], [1.0], [2.0]]) + np.zeros(30))
+    assert judge("A", ours, table="t").needs.startswith("About 10 seeds would")  # the t-test's, for d = 1
+    controls = [Claim("It learns", verdict="contradicted"), Claim("B", verdict="supported")]
+    needs = judge("A", ours, table="t", controls=controls).needs
+    assert needs == "An experiment that passes its control: “It learns”."

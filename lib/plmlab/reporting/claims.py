@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from plmlab.reporting.power import needed
 from plmlab.reporting.stats import FEWEST_ROWS, Estimate, Verdict, average
 
 Role = Literal["primary", "control", "exploratory"]
 Sign = Literal[1, -1]
+MARGIN = ", within a margin of "
 
 
 class Claim(NamedTuple):
@@ -21,6 +23,11 @@ class Claim(NamedTuple):
     table: str = ""
     role: Role = "exploratory"
     reading: str = ""
+    needs: str = ""
+    """What would settle it, where a failed control or a wide interval leaves it open."""
+
+
+COLUMNS = [name for name in Claim._fields if name != "needs"]  # of claims.csv
 
 
 def not_tested(claim: str, why: str, *, published: float | None = None, role: Role = "exploratory") -> Claim:
@@ -47,7 +54,7 @@ def judge(
     `near_chance` counts the cells that were left out because their models learnt nothing.
     """
     cells = [difference] if isinstance(difference, Estimate) else list(difference or ())
-    claim += f", within a margin of {margin:g}" if margin else ""
+    claim += f"{MARGIN}{margin:g}" if margin else ""
     if not cells:
         why = "the models stayed near chance" if near_chance else "not run with these parameters"
         return not_tested(claim, why, published=published, role=role)
@@ -55,12 +62,34 @@ def judge(
     mean = average(cells)
     verdict = (mean * sign + margin).verdict
     reading = reading_of(mean, verdict, published, sign)
-    failed = any(control.verdict in ("contradicted", "inconclusive") for control in controls)
+    needs = size_needed(mean, published, sign, margin) if verdict == "inconclusive" else ""
+    failed = [control for control in controls if control.verdict in ("contradicted", "inconclusive")]
     if failed and not mean.too_few_seeds:
         verdict, reading = "inconclusive", "control failed"
-    return Claim(
-        claim, published, mean.value, mean.low, mean.high, mean.seeds, verdict, f"{table}.csv", role, reading
-    )
+    if blocking := [
+        f"“{one.claim}”" for one in failed if one.verdict == "contradicted" or not mean.too_few_seeds
+    ]:
+        needs = f"An experiment that passes its control: {' and '.join(blocking)}."
+    numbers = mean.value, mean.low, mean.high, mean.seeds
+    return Claim(claim, published, *numbers, verdict, f"{table}.csv", role, reading, needs)
+
+
+def size_needed(ours: Estimate, published: float | None, sign: Sign, margin: float) -> str:
+    """The seeds and rows that would show the published effect or, where none is in play, our own."""
+    if ours.too_few_seeds:
+        return ""  # their noise can't be measured yet
+    if ours.rows < FEWEST_ROWS:
+        return f"At least {FEWEST_ROWS} test rows, where it has {ours.rows}."
+    effect, whose = ours.value, "our own difference"
+    if published is not None and ours.low <= published <= ours.high:
+        effect, whose = published, "the published difference"
+    seeds, rows = needed((ours - ours.value + effect) * sign + margin)
+    if seeds is None or rows is None:
+        return f"A margin of what is worth finding: {whose} is too small for any experiment to show."
+    growth = round(rows / ours.rows, 1 if rows < 3 * ours.rows else None)
+    wanted = [f"{seeds} seeds"] if seeds > ours.seeds else []
+    wanted += [f"{growth:,} times as many test rows"] if rows > ours.rows else []
+    return f"About {' and '.join(wanted)} would show {whose} four times in five, if it is real."
 
 
 def reading_of(ours: Estimate, verdict: Verdict, published: float | None, sign: Sign) -> str:

@@ -30,6 +30,10 @@ class Contents(BaseModel):
     parameters: dict[str, Any] | None = None
     """None where they aren't known: version 0.1 stored none, and a reader may change them midway."""
     answer: Answer | None = None
+    needs: dict[str, str] = {}
+    """What would settle each open claim, by the claim's text."""
+    own_data: list[str] = []
+    """The names of the user's own data sets, if it ran on any."""
     exhibits: list[Exhibit] = []
     deviations: list[str] = []
     records: list[str] = []

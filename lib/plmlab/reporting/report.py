@@ -15,7 +15,7 @@ from plmlab.events import duration
 from plmlab.files import write_text
 from plmlab.options import is_project
 from plmlab.reporting import typeset
-from plmlab.reporting.claims import Claim
+from plmlab.reporting.claims import COLUMNS
 from plmlab.reporting.contents import Contents, Exhibit, read_contents
 from plmlab.reporting.stats import Verdict
 from plmlab.reporting.tables import read_text_table
@@ -61,7 +61,7 @@ def read_claims(results: Path) -> pd.DataFrame:
     """`claims.csv` as text, in the notebooks' order. Empty if none has run."""
     path = results / "claims.csv"
     claims = read_text_table(path) if path.exists() else pd.DataFrame()
-    claims = claims.reindex(columns=["study", *Claim._fields, "notebook"], fill_value="")
+    claims = claims.reindex(columns=["study", *COLUMNS, "notebook"], fill_value="")
     # Version 0.1 named only the study, whose last notebook judged its claims.
     last = {contents.study: notebook for notebook, contents in read_contents(results).items()}
     claims["notebook"] = [row.notebook or last.get(row.study, row.study) for row in claims.itertuples()]

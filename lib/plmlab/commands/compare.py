@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, softmax, stdtrit
+from scipy.special import softmax
 
 from plmlab.calibration.analysis import ece_estimate
 from plmlab.calibration.logit_files import Logits, read_logits
@@ -16,10 +16,8 @@ from plmlab.calibration.measures import row_briers, row_losses, top_label
 from plmlab.calibration.stored_runs import read_runs
 from plmlab.errors import InputError, check_known
 from plmlab.options import project_folder
+from plmlab.reporting.power import MOST_SEEDS, needed
 from plmlab.reporting.stats import FEWEST_ROWS, FEWEST_SEEDS, Estimate, estimate
-
-POWER = 0.8
-MOST_SEEDS = 1000
 
 
 class Metric(NamedTuple):
@@ -108,31 +106,6 @@ def score(seeds: Mapping[int, Logits], metric: str) -> Estimate:
     if of_rows := METRICS[metric].of_rows:
         return estimate({seed: of_rows(rows) for seed, rows in seeds.items()})
     return ece_estimate({seed: top_label(rows.logits, rows.labels) for seed, rows in seeds.items()})
-
-
-def needed(gap: Estimate) -> tuple[int | None, int | None]:
-    """The seeds and test rows that would show a true gap of this size four times in five.
-
-    Where the rows' noise is the larger, they grow until it takes half of what the gap allows.
-    """
-    if gap.too_few_seeds or gap.rows < FEWEST_ROWS:
-        return max(gap.seeds, FEWEST_SEEDS) if gap.seeds else 0, max(gap.rows, FEWEST_ROWS)
-    allowed = (gap.value / (ndtri(0.975) + ndtri(POWER))) ** 2
-    if allowed < 1e-20:
-        return None, None
-    arms, by_row = gap.variances
-    growth = max(1.0, by_row / allowed * (2 if gap.seeds else 1))
-    rows, by_row = math.ceil(gap.rows * growth), by_row / growth
-    if not gap.seeds:
-        return 0, rows
-    for seeds in range(gap.seeds, MOST_SEEDS + 1):
-        parts = [(variance * had / max(had, seeds), max(had, seeds)) for variance, had in arms]
-        total = by_row + sum(variance for variance, _ in parts)
-        spread = sum(variance**2 / (count - 1) for variance, count in parts)
-        freedom = min(total**2 / spread if spread else math.inf, rows - 1)
-        if (stdtrit(freedom, 0.975) + stdtrit(freedom, POWER)) * math.sqrt(total) <= abs(gap.value):
-            return seeds, rows
-    return None, None
 
 
 def sentences(report: dict[str, Any], seeds: list[int], left_out: int) -> list[str]:

@@ -24,7 +24,7 @@ from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic,
 from plmlab.options import CHECKOUT, COMMITTED_PROFILES, Options, project_folder
 from plmlab.profiles import find_profile
 from plmlab.reporting import figures, tables
-from plmlab.reporting.claims import Claim, not_tested
+from plmlab.reporting.claims import COLUMNS, Claim, not_tested
 from plmlab.reporting.contents import Answer, Exhibit, read_contents
 from plmlab.settings import Input
 from plmlab.training import planning
@@ -154,7 +154,8 @@ class Lab:
             claims = [
                 not_tested(c.claim, why, published=c.published, role=c.role) if c.table else c for c in claims
             ]
-        frame = pd.DataFrame(claims, columns=Claim._fields).astype({"seeds": "Int64"})
+        self._draft.contents.needs = {claim.claim: claim.needs for claim in claims if claim.needs}
+        frame = pd.DataFrame(claims, columns=Claim._fields)[COLUMNS].astype({"seeds": "Int64"})
         frame.insert(0, "study", self._draft.contents.study)
         self._draft.shared_rows["claims.csv"] = frame
         self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
@@ -200,6 +201,7 @@ class Lab:
         contents, out = self._draft.contents, self.options.out
         provenances = [record.provenance for record in self.records.values()]
         contents.deviations = [*deviations, *mixed_arithmetic(self.records)]
+        contents.own_data = list(dict.fromkeys(data.label for data in data_of(self._sources) if data.own))
         contents.records = [record.id for record in self.records.values()]
         contents.seconds = round(sum(provenance["seconds"] for provenance in provenances), 1)
         contents.hardware = sorted({describe_hardware(provenance["hardware"]) for provenance in provenances})

@@ -18,11 +18,27 @@ def stamp_of(profile: str, sources: Sequence[Run | Input]) -> str:
         "profile": [profile],
         "model": models,
         "data": describe_data(data_of(sources)),
-        "seeds": [str(seed) for seed in sorted(run.seed for run in runs)],
+        "seeds": describe_seeds([run for run in runs if run.trains] or runs),
     }
     return " · ".join(
         f"{name}: {', '.join(dict.fromkeys(values))}" for name, values in parts.items() if values
     )
+
+
+def describe_seeds(runs: Sequence[Run]) -> list[str]:
+    """Where set-ups differ in their seeds, how many have which, the commonest first."""
+    by_setup: dict[object, set[int]] = {}
+    for run in runs:
+        by_setup.setdefault((type(run), run.identity()), set()).add(run.seed)
+    counts = Counter(span_of(sorted(seeds)) for seeds in by_setup.values())
+    if len(counts) < 2:
+        return list(counts)
+    return ["; ".join(f"{seeds} in {n} of {len(by_setup)} set-ups" for seeds, n in counts.most_common())]
+
+
+def span_of(seeds: list[int]) -> str:
+    unbroken = len(seeds) > 3 and seeds[-1] - seeds[0] == len(seeds) - 1
+    return f"{seeds[0]} to {seeds[-1]}" if unbroken else ", ".join(map(str, seeds))
 
 
 def data_of(sources: Sequence[Run | Input]) -> list[Data]:

@@ -108,9 +108,14 @@ INFERENCE = [{"premise": "a ", "hypothesis": "b", "label": label} for label in (
 ANSWERS = {"title": "T", "question": "Why?", "context": "c", "answers": {"text": ["a", "a", "b"]}}
 SUMMARIES = [{"id": f"test_0_{i}", "dialogue": "Hi", "summary": text} for i, text in enumerate("ab")]
 ENDINGS = {"startphrase": "He", **{f"ending{i}": text for i, text in enumerate("abcd")}, "label": 3}
+SITUATION = {"context": "Al ran.", "question": "Why?", "label": "3"}
+SITUATION |= {"answerA": "a", "answerB": "b", "answerC": "c"}
 HUB = {
     "csqa": ([{"question": "Why?", **CHOICES}], QUESTION),
     "arc_easy": ([{"question": "Why?", **CHOICES}], QUESTION),
+    "qasc": ([{"question": "Why?", **CHOICES}], QUESTION),
+    "piqa": ([{"goal": "Why?", "sol1": "x", "sol2": "y ", "label": 1}], QUESTION),
+    "siqa": ([SITUATION], Choice("Al ran. Why?", tuple("abc"), 2)),
     "obqa": (OBQA, QUESTION),
     "obqa_facts": (OBQA, Labelled("So.", None, None)),
     "swag": ([ENDINGS], Choice("He", tuple("abcd"), 3)),

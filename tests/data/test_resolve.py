@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plmlab.commands.data import list_data
-from plmlab.data import Data, Labelled, available, resolve
+from plmlab.data import Data, Labelled, available, read_examples, resolve
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.splitting import limited, shuffled
 from plmlab.errors import InputError
@@ -213,7 +213,7 @@ def test_real_sets_have_the_published_rows_and_the_samples_splits(real_data, nam
     real, sample = (resolve(name, subset=subset, profile=profile).load() for profile in ("cpu", "smoke"))
     assert [size > 0 for size in sizes(real)] == [size > 0 for size in sizes(sample)]
     assert set(sample.labels) <= set(real.labels)
-    if CATALOGUE[name].published and name not in ("swag", "hellaswag", "snli", "qqp"):  # these may be partial
+    if CATALOGUE[name].published and name not in ("swag", "hellaswag", "snli", "qqp", "piqa"):
         assert real.rows == CATALOGUE[name].published
 
 
@@ -222,6 +222,8 @@ def test_real_splits(real_data):
         return resolve(name, subset=subset, profile="cpu", **limits).load()
 
     assert sizes(load("csqa")) == (8520, 1221, 1221)
+    assert sizes(load("qasc")) == (7208, 926, 926)
+    assert sizes(load("siqa")) == (31456, 1954, 1954)
     assert sizes(load("e2e")) == (42061, 547, 630)
     assert len(load("ha_intents", "yue").labels) == 30
     squad = load("squad")
@@ -229,6 +231,13 @@ def test_real_splits(real_data):
     assert len({row.context for row in squad.train + squad.dev + squad.test}) == 2067
     english, arabic = (load("massive", code, test=50).test for code in ("en", "ar"))
     assert [row.label for row in english] == [row.label for row in arabic]
+
+
+@pytest.mark.parametrize(("name", "file"), [("qasc", "dev"), ("siqa", "dev"), ("piqa", "valid")])
+def test_a_publishers_file_reads_as_the_named_set_does(real_data, name, file):
+    splits = resolve(name, profile="quick").load()
+    rows = read_examples(next(real_data.glob(f"{name}/{file}.jsonl*")), "choice")
+    assert {(row.question, row.answer) for row in splits.test} <= {(row.question, row.answer) for row in rows}
 
 
 def test_a_download_may_be_the_first_thing_that_a_process_does(tmp_path):

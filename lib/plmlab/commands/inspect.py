@@ -63,10 +63,11 @@ def inspect_file(
     columns: dict[str, str],
     answer_format: str,
     encoding: str | None = None,
+    answers_file: str = "",
 ) -> None:
     """Print a user's file as the studies would understand it."""
     kind = check_task(task)
-    found = read_file(file, kind, with_encoding(columns, encoding), answer_format)
+    found = read_file(file, kind, with_encoding(columns, encoding), answer_format, answers_file)
     terminal = sys.stdout.encoding or "utf-8"
     if as_json:
         for example in found.examples:

@@ -1,4 +1,7 @@
-"""Line-aligned files, which a user names as `corpus.en` beside its one sibling, or as `a.en+b.de`."""
+"""Files that go together line by line: a text and its translation, or a table and its answers.
+
+A user names both, as `a.en+b.de`, or the first, beside which the second lies under the usual name.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,10 +37,20 @@ def _named_files(name: str | Path) -> tuple[Path, ...]:
     return (whole,)
 
 
+def answers_beside(path: Path) -> Path | None:
+    """`dev-labels.lst` for `dev.jsonl`, as the publishers of Social IQa and PIQA name it."""
+    stem = Path(path.name.removesuffix(".gz")).stem
+    return next(filter(Path.is_file, (path.parent / f"{stem}-labels.lst{end}" for end in ("", ".gz"))), None)
+
+
 def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
-    """For parallel text, a file named for a language brings its translation, if one lies beside it."""
+    """The file, and its answers or its translation."""
     files = _named_files(name)
-    if files[1:] or task in ("choice", "label") or not files[0].is_file() or not (given := _side(files[0])):
+    if files[1:] or not files[0].is_file():
+        return files
+    if task != "parallel" and (answers := answers_beside(files[0])):
+        return (*files, answers)
+    if task in ("choice", "label") or not (given := _side(files[0])):
         return files
     sides = {path: _side(path) for path in sorted(files[0].parent.iterdir(), reverse=True) if path.is_file()}
     others = {side[1]: path for path, side in sides.items() if side and side[0] == given[0] and side != given}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from plmlab.data import publishers
 from plmlab.data.examples import SPLITS, Task
-from plmlab.data.publishers import halved, official
+from plmlab.data.publishers import halved, hidden_test, official
 from plmlab.errors import InputError, check_known
 
 HUB_SPLITS = ("train", "validation", "test")
@@ -13,12 +13,15 @@ HELD_OUT = ("dev", "test")
 REVISIONS = {
     "allenai/ai2_arc": "210d026faf9955653af8916fad021475a3f00453",
     "allenai/openbookqa": "388097ea7776314e93a529163e0fea805b8a6454",
+    "allenai/qasc": "a34ba204eb9a33b919c10cc08f4f1c8dae5ec070",
+    "allenai/social_i_qa": "537a2ec8ec565adc0b70b70752893e59e024df26",
     "allenai/swag": "dc48148372b3853a9c7bae7bb06c161b46d8364a",
     "facebook/xnli": "b8dd5d7af51114dbda02c0e3f6133f332186418e",
     "mteb/amazon_massive_intent": "940fd47a81eaa7f2cc7b129674d945d618ac38c2",
     "nyu-mll/glue": "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c",
     "stanfordnlp/snli": "cdb5c3d5eed6ead6e5a341c8e56e669bb666725b",
     "tau/commonsense_qa": "94630fe30dad47192a8546eb75f094926d47e155",
+    "ybisk/piqa": "142c51238b3ca2bc61e9a075913871b8b600e8e1",
 }
 """Of any other repository the newest revision is taken and recorded, and its files are named by patterns."""
 TATOEBA = {"zh": "cmn", "ja": "jpn", "ar": "ara", "es": "spa", "yue": "yue"}
@@ -73,6 +76,11 @@ def _parquet(repository: str, folder: str, *splits: str) -> Copy:
     return Copy([f"{folder}/{split}-00000-of-00001.parquet" for split in splits or HUB_SPLITS], repository)
 
 
+def _converted(repository: str, folder: str) -> Copy:
+    """The Parquet files that the Hub made of a set that is published as a script."""
+    return Copy([f"{folder}/{split}/0000.parquet" for split in ("train", "validation")], repository)
+
+
 def _arc(part: str, published: int) -> Entry:
     local = Copy([f"ARC-{part}-{split.title()}.jsonl" for split in SPLITS])
     copies = [_parquet("allenai/ai2_arc", f"ARC-{part}"), local]
@@ -82,7 +90,7 @@ def _arc(part: str, published: int) -> Entry:
 # fmt: off
 CATALOGUE: dict[str, Entry] = {
     "csqa": Entry(
-        "choice", publishers.csqa,
+        "choice", hidden_test(publishers.questions, "csqa"),
         [_parquet("tau/commonsense_qa", "data", "train", "validation"),
          Copy(["train_rand_split.jsonl", "dev_rand_split.jsonl"])],
         "questions", 9_741 + 1_221),
@@ -95,6 +103,21 @@ CATALOGUE: dict[str, Entry] = {
         "facts", splits=("test",), folder="obqa"),
     "arc_easy": _arc("Easy", 2_251 + 570 + 2_376),
     "arc_challenge": _arc("Challenge", 1_119 + 299 + 1_172),
+    "qasc": Entry(
+        "choice", hidden_test(publishers.questions, "qasc"),
+        [_parquet("allenai/qasc", "data", "train", "validation"), Copy(["train.jsonl", "dev.jsonl"])],
+        "questions", 8_134 + 926),
+    "siqa": Entry(
+        "choice", hidden_test(publishers.situations, "siqa"),
+        [_converted("allenai/social_i_qa", "default"),
+         Copy(["train.jsonl", "train-labels.lst", "dev.jsonl", "dev-labels.lst"])],
+        "questions", 33_410 + 1_954),
+    "piqa": Entry(
+        "choice", hidden_test(publishers.goals, "piqa"),
+        [_converted("ybisk/piqa", "plain_text"),
+         Copy(["train.jsonl", "train-labels.lst", "valid.jsonl", "valid-labels.lst"]),
+         Copy(["valid.jsonl", "valid-labels.lst"])],
+        "questions", 16_113 + 1_838),
     "swag": Entry(
         "choice", publishers.swag,
         [_parquet("allenai/swag", "regular", "train", "validation"),

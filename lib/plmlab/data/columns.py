@@ -9,7 +9,7 @@ from plmlab.data.languages import language_in, language_named
 from plmlab.data.table import key
 
 Roles = dict[str, tuple[str, ...]]
-"""The columns of each role that has any. Only `options` and `target` can have several."""
+"""The columns of each role that has any. Several are a list for `options` and `target`, and else joined."""
 
 # For each role, its usual names as `key` spells them. Of several in one file, the earlier is taken.
 NAMES: dict[Task, dict[str, str]] = {
@@ -45,6 +45,8 @@ OPTION = re.compile(
     r"((?:options?|choices?|endings?|answers?|alternative|opt?|sol)\.?)?\(?([a-z]|\d{1,2})[.)]?"
 )
 ANSWER_ROLE: dict[Task, str] = {"choice": "answer", "label": "label", "parallel": "target"}
+CONTEXTS = ("context", "paragraph", "passage", "article", "premise")
+"""Columns without which a question makes no sense, so that they are put before it."""
 NESTED = ("question", "options", "choices", "answers", "translation")
 """Columns whose cells may be dicts."""
 HOW_TO_MAP = "Name it with `--column {0}=NAME`, or with `columns` in a notebook"
@@ -80,7 +82,7 @@ def match_roles(header: Sequence[str], task: Task, mapping: Mapping[str, str]) -
     """The user's mapping, then the usual names for the remaining roles. An empty name switches a role off."""
     roles: Roles = {}
     for role, name in mapping.items():
-        several = role in ("options", "target") and key(name) not in map(key, header)
+        several = key(name) not in map(key, header)
         roles[role] = tuple(filter(None, map(str.strip, name.split(",") if several else [name])))
 
     def free() -> list[str]:
@@ -97,6 +99,8 @@ def match_roles(header: Sequence[str], task: Task, mapping: Mapping[str, str]) -
         present = {key(name): name for name in reversed(free())}
         if role not in roles and (found := [present[name] for name in usual.split() if name in present]):
             roles[role] = (found[0],)
+    if task == "choice" and "question" in roles.keys() - mapping.keys():
+        roles["question"] = (*(name for name in free() if key(name) in CONTEXTS), *roles["question"])
     if task == "parallel":
         references = [
             name for name in free() if re.fullmatch(r"(summary|ref|reference|target)\d+", key(name))

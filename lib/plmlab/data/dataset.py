@@ -193,6 +193,7 @@ def resolve(
     test: int | None = None,
     dev_file: str = "",
     test_file: str = "",
+    answers_file: str = "",
     columns: Mapping[str, str] | None = None,
     answer_format: str = "auto",
     encoding: str | None = None,
@@ -215,15 +216,17 @@ def resolve(
         entry = find_entry(name, subset)
         if task and check_task(task) != entry.task:
             raise InputError(f"{name} holds {KINDS[entry.task]}, but {KINDS[task]} are needed here.")
-        if dev_file or test_file:
+        if dev_file or test_file or answers_file:
             raise InputError(
-                f"`dev_file` and `test_file` go with a file of your own as `dataset`, not {name}."
+                f"`dev_file`, `test_file` and `answers_file` go with a file of your own, not with {name}."
             )
         data = Data(name=name, subset=subset, sample=always_sample, **limits)
         return _checked(data, profile) if check and not data.sample else data
 
     if not (files := _existing(name, task, "dataset")):
         raise unknown("data set", name, CATALOGUE)
+    if answers_file:
+        files = (files[0], _existing(answers_file, task, "answers_file")[0])
     mapping = with_encoding(columns, encoding)
     user = UserFiles(
         task=(kind := check_task(task) if task else guess_task(files, mapping)),

@@ -37,6 +37,28 @@ def halved(rows: Rows, held_out: str = "dev") -> Reader:
     return read
 
 
+def hidden_test(rows: Callable[..., list[Any]], seed: str) -> Reader:
+    """The files of train and dev, each followed by its answers if they lie apart."""
+
+    def read(*paths: Path) -> Splits[Any]:
+        files = zip(paths[::2], paths[1::2], strict=True) if suffix(paths[-1]) == ".lst" else zip(paths)
+        *train, test = (rows(*part) for part in files)
+        if not train:
+            return _split_again([], test, seed)
+        dev, rest = draw(train[0], len(test), seed)
+        note = "Test is the official dev set, as the test answers are hidden."
+        return _splits([rest, dev, test], f"{note} Dev is {len(dev):,} rows of train.")
+
+    return read
+
+
+def _split_again(train: list[Any], dev: list[Any], seed: str) -> Splits[Any]:
+    pool = train + dev
+    held_out, rest = draw(pool, len(pool) // 3, seed)
+    note = f"This copy has {len(train):,} training rows, so all its {len(pool):,} are split again, 4:1:1."
+    return _splits([rest, *halves(held_out)], note)
+
+
 def _splits(parts: Iterable[Any], *notes: str) -> Splits[Any]:
     return Splits(**dict(zip(("train", "dev", "test"), parts, strict=False)), notes=notes)
 
@@ -82,13 +104,29 @@ def questions(path: Path) -> list[Choice]:
     return list(map(_question, _records(path)))
 
 
-def csqa(train: Path, dev: Path) -> Splits[Choice]:
-    test = questions(dev)
-    drawn, rest = draw(questions(train), len(test), "csqa")
-    note = (
-        f"Test is the official dev set, as the test answers are hidden. Dev is {len(test):,} rows of train."
-    )
-    return _splits([rest, drawn, test], note)
+def _with_answers(path: Path, labels: Path | None) -> Iterable[tuple[dict[str, Any], int]]:
+    """Each record and its answer's number, which the publisher keeps in a second file and the Hub doesn't."""
+    records = _records(path)
+    numbers = read_text(labels).split() if labels else [record["label"] for record in records]
+    return zip(records, map(int, numbers), strict=True)
+
+
+def situations(path: Path, labels: Path | None = None) -> list[Choice]:
+    return [
+        Choice(
+            f"{record['context'].strip()} {record['question'].strip()}",
+            tuple(record[f"answer{letter}"].strip() for letter in "ABC"),
+            (1, 2, 3).index(number),
+        )
+        for record, number in _with_answers(path, labels)
+    ]
+
+
+def goals(path: Path, labels: Path | None = None) -> list[Choice]:
+    return [
+        Choice(record["goal"].strip(), (record["sol1"].strip(), record["sol2"].strip()), (0, 1).index(number))
+        for record, number in _with_answers(path, labels)
+    ]
 
 
 def facts(*paths: Path) -> Splits[Labelled]:
@@ -113,12 +151,7 @@ def swag(train: Path, dev: Path) -> Splits[Choice]:
     first, second = endings(train), endings(dev)
     if len(first) >= len(second):
         return _splits([first, *halves(second)], "The official dev set is halved into dev and test.")
-    pool = first + second
-    held_out, rest = draw(pool, len(pool) // 3, "swag")
-    note = (
-        f"This copy has only {len(first):,} training rows, so all its {len(pool):,} are split again, 4:1:1."
-    )
-    return _splits([rest, *halves(held_out)], note)
+    return _split_again(first, second, "swag")
 
 
 def _pairs(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> list[Labelled]:

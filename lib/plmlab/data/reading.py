@@ -4,14 +4,15 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from plmlab.data.aligned import find_files, side_by_side
+from plmlab.data.aligned import answers_beside, find_files, side_by_side
 from plmlab.data.answers import FORMATS, Written, solve
 from plmlab.data.columns import (
     ANSWER_ROLE,
+    CONTEXTS,
     HOW_TO_MAP,
     NAMES,
     NESTED,
@@ -21,13 +22,13 @@ from plmlab.data.columns import (
     match_roles,
 )
 from plmlab.data.examples import TASKS, Choice, Labelled, Parallel, Task
-from plmlab.data.formats import read_any
+from plmlab.data.formats import TABLE_SUFFIXES, read_any
 from plmlab.data.labels import class_names, label_key
 from plmlab.data.languages import language_in
 from plmlab.data.literals import parse_list
 from plmlab.data.nested import with_fields
 from plmlab.data.table import Table, as_text, key, numbered, quoted
-from plmlab.data.text import decode, read_bytes
+from plmlab.data.text import decode, read_bytes, split_lines, suffix
 from plmlab.errors import InputError, check_known
 
 MISSING = ("na", "nan", "#n/a")
@@ -43,6 +44,8 @@ class Understood:
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     encoding: str = ""
+    contexts: Mapping[str, str] = field(default_factory=dict)
+    """What each question begins with, where a context was put before it."""
 
 
 def check_task(task: str) -> Task:
@@ -76,7 +79,7 @@ def _headed(path: Path, tasks: Sequence[Task], mapping: Mapping[str, str], encod
         return max((count_known(cells, task, mapping) for task in tasks), default=0)
 
     table = read_any(path, known, encoding)
-    named = set(map(key, mapping.values()))
+    named = {key(name) for names in mapping.values() for name in (names, *names.split(","))}
     nested = {*NESTED, *(name.partition(".")[0] for name in named)} - named
     for name in table.header:
         if key(name) in nested:
@@ -113,20 +116,23 @@ def _open(path: Path, task: Task, mapping: Mapping[str, str], encoding: str | No
         raise
 
 
-def _texts(table: Table, name: str, *, needed_as: str = "") -> list[str]:
-    """A column of single values. If it is needed, no cell may be empty."""
+def _texts(table: Table, name: str) -> list[str]:
+    """A column of single values."""
     values = table.values(name)
-    texts = [as_text(value) for value in values]
-    for i, (value, text) in enumerate(zip(values, texts, strict=True)):
+    for i, value in enumerate(values):
         if isinstance(value, list):
             raise table.error(i, f"column {name!r} holds a list where one value is expected.")
-        if needed_as and not text:
-            raise table.error(i, f"the {needed_as} is empty (column {name!r}).")
+    return [as_text(value) for value in values]
+
+
+def _joined(table: Table, roles: Roles, role: str, *, needed_as: str = "") -> list[str]:
+    """The role's text in each row, with a space between its columns. If it is needed, none may be empty."""
+    columns = [_texts(table, name) for name in roles.get(role, ())] or [[""] * len(table)]
+    texts = [" ".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
+    if needed_as and "" in texts:
+        names = ", ".join(map(repr, roles[role]))
+        raise table.error(texts.index(""), f"the {needed_as} is empty (column {names}).")
     return texts
-
-
-def _optional(table: Table, roles: Roles, role: str) -> list[str]:
-    return _texts(table, roles[role][0]) if role in roles else [""] * len(table)
 
 
 def _lists(table: Table, name: str) -> list[list[Any] | None]:
@@ -160,9 +166,9 @@ def _questions(table: Table, roles: Roles) -> list[Written]:
         cells = _options(table, names[0])
         if key(names[0]).endswith(".text") and (labels := f"{names[0][:-5]}.label") in table:
             keys = table.values(labels)
-    questions = _texts(table, roles["question"][0], needed_as="question")
+    questions = _joined(table, roles, "question", needed_as="question")
     written = []
-    for i, answer in enumerate(_optional(table, roles, "answer")):
+    for i, answer in enumerate(_joined(table, roles, "answer")):
         if any(isinstance(cell, list | dict) for cell in cells[i]):
             raise table.error(i, "an option is a list or an object where a text is expected.")
         options = [as_text(cell) for cell in cells[i]]
@@ -180,10 +186,10 @@ def _questions(table: Table, roles: Roles) -> list[Written]:
 
 
 def _labelled(table: Table, roles: Roles) -> list[Labelled]:
-    texts = _texts(table, roles["text"][0], needed_as="text")
-    if any(pairs := _optional(table, roles, "text_pair")):
-        pairs = _texts(table, roles["text_pair"][0], needed_as="second text")
-    labels = _optional(table, roles, "label")
+    texts = _joined(table, roles, "text", needed_as="text")
+    if any(pairs := _joined(table, roles, "text_pair")):
+        pairs = _joined(table, roles, "text_pair", needed_as="second text")
+    labels = _joined(table, roles, "label")
     if all(re.fullmatch(r"\[(['\"].*|[\d, ]*)\]", label) for label in labels):
         raise table.error(0, f"column {roles['label'][0]!r} holds a list where one value is expected.")
     # The publishers of inference data mark a row on which the annotators disagreed.
@@ -216,11 +222,11 @@ def _references(table: Table, name: str) -> list[list[str] | None]:
 
 
 def _parallel(table: Table, roles: Roles) -> list[Parallel]:
-    sources = _texts(table, roles["source"][0], needed_as="source")
+    sources = _joined(table, roles, "source", needed_as="source")
     columns = [_references(table, name) for name in roles.get("target", ())]
     has_targets = any(map(any, columns))
     examples = []
-    for i, (source, context) in enumerate(zip(sources, _optional(table, roles, "context"), strict=True)):
+    for i, (source, context) in enumerate(zip(sources, _joined(table, roles, "context"), strict=True)):
         if has_targets and all(column[i] is None for column in columns):
             raise table.error(i, f"the target is empty (column {roles['target'][0]!r}).")
         target, *others = dict.fromkeys([text for column in columns for text in column[i] or ()] or [""])
@@ -244,14 +250,34 @@ def _read_aligned(files: Sequence[Path], encoding: str | None) -> Understood:
     return Understood(pairs, roles, (), notes, " and ".join(encodings))
 
 
+def _with_answers(
+    table: Table, roles: Roles, role: str, path: Path, encoding: str | None
+) -> tuple[Table, Roles]:
+    """A second file's lines as the answers. A file that merely lies beside the table yields to its own."""
+    if path == answers_beside(table.path) and set(_joined(table, roles, role)) - {"", "-1"}:
+        return table, roles
+    text, _, notes = decode(read_bytes(path), path, encoding)
+    lines = split_lines(text.rstrip())
+    if len(lines) != len(table):  # so a blank line stands for no row
+        lines = list(filter(str.strip, lines))
+    if len(lines) != len(table):
+        raise InputError(
+            f"{table.path} has {len(table):,} rows and {path} has {len(lines):,} {role}s: "
+            "it needs one line for each row, and no header."
+        )
+    notes = (*table.notes, *notes, f"{table.path.name}: the {role}s are those of {path.name}.")
+    table = replace(table, header=(*table.header, path.name), cells=[*table.cells, lines], notes=notes)
+    return table, roles | {role: (path.name,)}
+
+
 def _read_one(
     files: Sequence[Path], task: Task, mapping: Mapping[str, str], encoding: str | None
 ) -> Understood:
-    if files[1:] and task != "parallel":
-        raise InputError(f"{files[0]}+{files[1]}: line-aligned files hold parallel text, not {task} data.")
-    if files[1:]:
+    if files[1:] and task == "parallel":
         return _read_aligned(files, encoding)
     table, roles = _open(files[0], task, mapping, encoding)
+    if files[1:]:
+        table, roles = _with_answers(table, roles, ANSWER_ROLE[task], files[1], encoding)
     readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
     used = {key(name) for names in roles.values() for name in names}
     unused = tuple(name for name in table.header if name and key(name) not in used)
@@ -261,7 +287,10 @@ def _read_one(
             f"{files[0].name}: {source!r} is the source and {target!r} the target. For the other direction, "
             f"give `--column source={target}` (in a notebook, `columns.source={target}`).",
         )
-    return Understood(readers[task](table, roles), roles, unused, notes, table.encoding)
+    examples, contexts = readers[task](table, roles), {}
+    if task == "choice" and key(first := roles["question"][0]) in CONTEXTS:
+        contexts = {row.question: text for row, text in zip(examples, table.column(first), strict=True)}
+    return Understood(examples, roles, unused, notes, table.encoding, contexts)
 
 
 def _with_class_names(path: Path, file: Understood, names: Mapping[str, str]) -> Understood:
@@ -295,14 +324,15 @@ def understand(
 
 def guess_task(files: Sequence[Path], mapping: Mapping[str, str]) -> Task:
     """The first task for which the file has inputs and answers."""
-    if len(files) == 2:
+    if files[1:] and suffix(files[0]) not in TABLE_SUFFIXES and suffix(files[1]) != ".lst":
         return "parallel"
     mapping = dict(mapping)
     encoding = mapping.pop("encoding", None)
     tasks = [task for task in TASKS if mapping.keys() <= NAMES[task].keys()]
     table = _headed(files[0], tasks, mapping, encoding)
     for task in tasks:
-        if match_roles(table.header, task, mapping).keys() >= {*REQUIRED[task], ANSWER_ROLE[task]}:
+        needed = {*REQUIRED[task]} if files[1:] else {*REQUIRED[task], ANSWER_ROLE[task]}
+        if match_roles(table.header, task, mapping).keys() >= needed:
             return task
     raise InputError(
         f"Can't tell from its columns whether {files[0]} holds questions, labelled texts or parallel text. "
@@ -316,8 +346,17 @@ def with_encoding(columns: Mapping[str, str] | None, encoding: str | None) -> di
     return given | {role: str(column) for role, column in (columns or {}).items()}
 
 
-def read_file(path: str | Path, task: Task, columns: Mapping[str, str], answer_format: str) -> Understood:
-    (found,) = understand([find_files(path, task)], task, columns, answer_format)
+def read_file(
+    path: str | Path,
+    task: Task,
+    columns: Mapping[str, str],
+    answer_format: str,
+    answers_file: str | Path = "",
+) -> Understood:
+    files = (
+        (Path(path).expanduser(), Path(answers_file).expanduser()) if answers_file else find_files(path, task)
+    )
+    (found,) = understand([files], task, columns, answer_format)
     for note in found.notes:
         print(note, file=sys.stderr)
     return found
@@ -330,9 +369,11 @@ def read_examples(
     columns: Mapping[str, str] | None = None,
     answer_format: str = "auto",
     encoding: str | None = None,
+    answers_file: str | Path = "",
 ) -> list[Any]:
     """Every row of a file as a Choice, Labelled or Parallel. Rows need no answer, label or target.
 
     `columns` maps a role to a column's name. What was passed over, such as a title, is said on stderr.
     """
-    return read_file(path, check_task(task), with_encoding(columns, encoding), answer_format).examples
+    mapping = with_encoding(columns, encoding)
+    return read_file(path, check_task(task), mapping, answer_format, answers_file).examples

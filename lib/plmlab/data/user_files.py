@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ HELD_OUT_SHARE = 0.1
 
 
 class UserFiles(Settings):
-    """Where a user's data lies, and how to read it. A split has one file, two line-aligned ones, or none."""
+    """Where a user's data lies, and how to read it. A split has one file, two that go together, or none."""
 
     task: Task
     train: tuple[Path, ...]
@@ -56,20 +56,26 @@ def _answered(files: Sequence[Path], task: Task, file: Understood, notes: list[s
     path, role = files[0], ANSWER_ROLE[task]
     kept = [row for row in file.examples if has_answer(row)]
     if not kept:
-        pair = ", or name two line-aligned files as `a.en+b.de`" if task == "parallel" else ""
-        raise InputError(f"{path} has no {role}s, which a study needs. {HOW_TO_MAP.format(role)}{pair}.")
-    if len(files) == 2:  # whose blank lines keep their place
+        both = "a.en+b.de" if task == "parallel" else f"{path.name}+{role}s.lst"
+        raise InputError(
+            f"{path} has no {role}s, which a study needs. {HOW_TO_MAP.format(role)}, "
+            f"or name a second file that has one a line, as in `{both}`."
+        )
+    if files[1:] and task == "parallel":  # whose blank lines keep their place
         return file.examples
     if len(kept) < len(file.examples):
         notes.append(f"{path.name}: {len(file.examples) - len(kept):,} rows have no {role} and are left out.")
     return kept
 
 
-def _split(path: Path, rows: Sequence[Any], wanted: Sequence[str], seed: int) -> dict[str, list[Any]]:
+def _split(
+    path: Path, rows: Sequence[Any], contexts: Mapping[str, str], wanted: Sequence[str], seed: int
+) -> dict[str, list[Any]]:
     """Draw the wanted splits. Rows of one input or context stay together, and train keeps every class."""
     groups: dict[object, list[int]] = {}
     for i, row in enumerate(rows):
-        groups.setdefault(_words(getattr(row, "context", None)) or _input_of(row), []).append(i)
+        context = contexts.get(row.question) if isinstance(row, Choice) else getattr(row, "context", None)
+        groups.setdefault(_words(context) or _input_of(row), []).append(i)
     members = list(groups.values())
     order = [members[i] for i in shuffled(len(members), f"own {seed}")]
     keepers = {getattr(rows[i], "label", None): group[0] for group in order for i in group}
@@ -114,7 +120,7 @@ def load_files(user: UserFiles, unchanged_since: Stamps) -> Splits[Any]:
     if unused := found[0].unused:  # such as a second text under an unknown heading
         notes.append(f"{user.train[0].name}: columns not used: {', '.join(map(quoted, unused[:10]))}.")
     if wanted := [split for split in ("dev", "test") if split not in given]:
-        parts |= _split(user.train[0], parts["train"], wanted, user.split_seed)
+        parts |= _split(user.train[0], parts["train"], found[0].contexts, wanted, user.split_seed)
         sizes = ", ".join(f"{split} {len(parts[split]):,}" for split in ("train", *wanted))
         notes.append(f"{user.train[0].name} is split with seed {user.split_seed}: {sizes}.")
     if held_out := [split for split in given if split != "train"]:

@@ -120,13 +120,20 @@ def inspect(
     columns: Columns = None,
     answer_format: AnswerFormat = "auto",
     encoding: Encoding = None,
+    answers_file: Annotated[str, Option(metavar="FILE", help="The answers or labels, one a line.")] = "",
 ) -> None:
     """Show how a file of your own is understood."""
     from plmlab.commands.inspect import inspect_file
 
     mapped = dict(_pairs("--column", columns))
     inspect_file(
-        file, task.value, as_json=as_json, columns=mapped, answer_format=answer_format, encoding=encoding
+        file,
+        task.value,
+        as_json=as_json,
+        columns=mapped,
+        answer_format=answer_format,
+        encoding=encoding,
+        answers_file=answers_file,
     )
 
 

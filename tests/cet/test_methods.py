@@ -7,10 +7,11 @@ import transformers
 from torch.nn import functional as F
 
 from plmlab.cet import CET, ChoiceRun, References
-from plmlab.cet.experiment import gold_answers, overlap_with_training, reference_items
+from plmlab.cet.experiment import overlap_with_training, reference_items
 from plmlab.cet.forgetting import cloze_hits, make_clozes
 from plmlab.cet.methods.bss import BSS
 from plmlab.cet.methods.r3f import R3F
+from plmlab.cet.references import gold_answers
 from plmlab.data import Choice, Data
 from plmlab.errors import InputError
 from plmlab.models import tiny

@@ -24,7 +24,9 @@ def read_back(row, kind="each_option", **settings):
 def test_both_input_formats():
     row = Choice("Which?", ("sun", "moon"), 1)
     assert read_back(row) == (["<s>Which? sun</s>", "<s>Which? moon</s>"], False)
-    assert read_back(row, "all_option") == (["<s>Which? (A) sun (B) moon</s>"], False)
+    assert read_back(row, "all_option") == (["<s>Which?</s> (A) sun (B) moon</s>"], False)
+    assert read_back(row, "all_option", separator=False) == (["<s>Which? (A) sun (B) moon</s>"], False)
+    assert read_back(row, blind=True) == (["<s> sun</s>", "<s> moon</s>"], False)
     with pytest.raises(InputError, match="2 options"):
         choice_texts(row, Format(kind="all_option", options=1))
 
@@ -34,8 +36,18 @@ def test_a_long_question_loses_its_start_and_no_option(kind):
     row = Choice(f"{FILLER}Which?", ("sun", "moon"), 0)
     texts, cut = read_back(row, kind, max_length=40)
     assert cut
-    assert texts[-1].endswith("Which? moon</s>" if kind == "each_option" else "Which? (A) sun (B) moon</s>")
-    assert (texts, cut) == read_back(row, kind, max_length=40, truncation="start")
+    assert texts[-1].endswith(
+        "Which? moon</s>" if kind == "each_option" else "Which?</s> (A) sun (B) moon</s>"
+    )
+    unseparated = {"kind": kind, "max_length": 40, "separator": False}
+    assert read_back(row, **unseparated) == read_back(row, **unseparated, truncation="start")
+
+
+def test_only_the_true_separator_is_a_special_token_and_it_counts_towards_the_length():
+    form, row = Format(kind="all_option", options=2), Choice("Is </s> a tag?", ("yes", "no"), 0)
+    ((ids, _),) = encode(TOKENIZER, [row], form)[0].sequences
+    assert ids.count(TOKENIZER.sep_token_id) == 2
+    assert [read_back(row, "all_option", max_length=len(ids) - n)[1] for n in (0, 1)] == [False, True]
 
 
 @pytest.mark.parametrize("kind", ["each_option", "all_option"])

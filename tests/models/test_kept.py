@@ -86,7 +86,7 @@ def test_all_options_in_one_text_are_labelled_by_letter(options, tmp_path):
     )
     ours = logits(kept("distilbert", form, tmp_path), row)[0]
     classify = pipeline("text-classification", model=str(tmp_path), top_k=None, device="cpu")
-    (theirs,) = classify(choice_texts(row, form), function_to_apply="none")
+    (theirs,) = classify([choice_texts(row, form)[0].replace("?", "?</s>")], function_to_apply="none")
     expected = dict(zip("ABCDEFGHIJKLMNOPQRST", ours, strict=False))
     assert {answer["label"]: answer["score"] for answer in theirs} == pytest.approx(expected, abs=1e-4)
 
@@ -110,6 +110,14 @@ def test_the_files_are_equally_readable_and_the_tokenizer_cuts_nothing(tmp_path)
 
 
 STORED = Path(__file__).parents[1] / "training" / "stored" / "kept-1"
+
+
+def test_a_model_that_learnt_without_the_separator_is_not_given_one(tmp_path):
+    ours = logits(kept("bert", Format(kind="all_option", options=3, separator=False), tmp_path), QUESTION)
+    description = json.loads((tmp_path / "classifier.json").read_bytes())
+    del description["input"]["separator"]
+    (tmp_path / "classifier.json").write_text(json.dumps(description), encoding="utf-8")
+    assert logits(load_kept(tmp_path)[0], QUESTION) == pytest.approx(ours, abs=1e-5)
 
 
 def test_a_model_kept_in_format_1_predicts_as_it_did_and_can_be_kept_anew(tmp_path):

@@ -1,7 +1,6 @@
 """One multiple-choice model, trained by one method and scored."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import itemgetter
@@ -12,7 +11,7 @@ from pydantic import BeforeValidator, PositiveInt, ValidationInfo, field_validat
 
 from plmlab.cet.distance import distance_by_layer
 from plmlab.cet.forgetting import cloze_hits, make_clozes
-from plmlab.cet.references import References, normalise
+from plmlab.cet.references import References, gold_answers, normalise, reference_inputs
 from plmlab.data import Choice, Data
 from plmlab.data.examples import SPLITS
 from plmlab.models.classifier import Classifier, layers_of, usual_dropout
@@ -25,10 +24,6 @@ from plmlab.training.method import Method
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.using import Using, method_in
-
-
-def gold_answers(rows: Sequence[Choice]) -> list[str]:
-    return [row.options[row.answer] for row in rows if row.answer is not None]
 
 
 def overlap_with_training(train_rows: Sequence[Choice], test_rows: Sequence[Choice]) -> dict[str, np.ndarray]:
@@ -44,17 +39,12 @@ def overlap_with_training(train_rows: Sequence[Choice], test_rows: Sequence[Choi
 def reference_items(
     classifier: Classifier, rows: Sequence[Choice], indices: np.ndarray
 ) -> Callable[[list[int]], list[list[Item]]]:
-    """From training rows to their references: each neighbour's question with the row's options."""
+    """From training rows to their references' items."""
 
     def encoded(wanted: list[int]) -> list[list[Item]]:
-        neighbours = [indices[row][indices[row] >= 0] for row in wanted]
-        asked = [
-            replace(rows[row], question=rows[other].question)
-            for row, others in zip(wanted, neighbours, strict=True)
-            for other in others
-        ]
-        items = iter(classifier.encode(asked))
-        return [[next(items) for _ in others] for others in neighbours]
+        asked = [reference_inputs(rows, indices, row) for row in wanted]
+        items = iter(classifier.encode(list(chain(*asked))))
+        return [[next(items) for _ in inputs] for inputs in asked]
 
     return encoded
 
@@ -115,8 +105,13 @@ class ChoiceRun(Run):
         tests = {other.name: other.load().test for other in self.transfer}
         every_row = chain(splits.train, splits.dev, splits.test, *tests.values())
         options = max((len(row.options) for row in every_row), default=0)
-        form = Format(kind=self.input_format, options=options, max_length=self.max_length)
-        form = form.replace(separator=self.separator, blind=self.blind)
+        form = Format(
+            kind=self.input_format,
+            options=options,
+            max_length=self.max_length,
+            separator=self.separator,
+            blind=self.blind,
+        )
         classifier = Classifier.pretrained(self.model, form).to(devices.device())  # a method may copy weights
         if self.head_dropout:
             classifier.dropout.p = usual_dropout(classifier.encoder)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import NonNegativeInt
 
 from plmlab import events
 from plmlab.cet.vectors import PIPELINE, answer_vectors, is_here, pipeline_folder
+from plmlab.data import Choice
 from plmlab.errors import InputError
 from plmlab.models.hub import read_json
 from plmlab.models.source import Model
@@ -29,6 +31,15 @@ Neighbourhood = tuple[
 
 def normalise(answer: str) -> str:
     return answer.strip().lower()
+
+
+def gold_answers(rows: Sequence[Choice]) -> list[str]:
+    return [row.options[row.answer] for row in rows if row.answer is not None]
+
+
+def reference_inputs(rows: Sequence[Choice], indices: np.ndarray, row: int) -> list[Choice]:
+    """The row's reference inputs: each neighbour's question with the row's options."""
+    return [replace(rows[row], question=rows[other].question) for other in indices[row] if other >= 0]
 
 
 def find_references(

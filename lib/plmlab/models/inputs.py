@@ -147,15 +147,20 @@ def _choices(tokenizer: Any, examples: Sequence[Choice], form: Format) -> list[I
 
 
 def _separated(tokenizer: Any, row: Choice, form: Format) -> Item:
-    choice_texts(row, form)  # refuses too many options
-    (tokens,) = _shortened(tokenizer, row, form, [tokenizer.sep_token_id])
-    (whole,) = _shortened(tokenizer, row, form, [tokenizer.sep_token_id], 10**9)
-    return Item(
-        (tokens,), len(row.options), UNLABELLED if row.answer is None else row.answer, tokens != whole
-    )
+    """Put together from tokens, since the separator's spelling in a text would be read as text."""
+    if tokenizer.sep_token_id is None:
+        raise InputError("The all_option format needs a tokenizer with a separator token.")
+    (text,) = choice_texts(row, form)
+    ((_, cut),) = tokenize_telling_cuts(tokenizer, [text], limit_of(tokenizer, form) - 1)
+    sequences = _shortened(tokenizer, row, form, separator=[tokenizer.sep_token_id])
+    return Item(tuple(sequences), len(row.options), UNLABELLED if row.answer is None else row.answer, cut)
 
 
-def _shortened(tokenizer: Any, row: Choice, form: Format, separator=(), limit=None) -> list[Tokens]:
+def limit_of(tokenizer: Any, form: Format) -> int:
+    return min(form.max_length, tokenizer.model_max_length)
+
+
+def _shortened(tokenizer: Any, row: Choice, form: Format, separator: Sequence[int] = ()) -> list[Tokens]:
     """The sequences of `choice_texts`, put together from the tokens of their parts."""
 
     def ids_of(texts: Sequence[str]) -> list[list[int]]:
@@ -170,7 +175,7 @@ def _shortened(tokenizer: Any, row: Choice, form: Format, separator=(), limit=No
     else:
         marks, groups = ids_of([f" {mark}" for mark in MARKS[: len(options)]]), [options]
     marks[0] = [*separator, *marks[0]]
-    limit, sequences = limit or min(form.max_length, tokenizer.model_max_length), []
+    limit, sequences = limit_of(tokenizer, form), []
     for shown in groups:
         asked, kept = shorten(question, shown, options, limit - len(special) - sum(map(len, marks)))
         listed = [token for mark, option in zip(marks, kept, strict=True) for token in mark + option]

@@ -1,0 +1,69 @@
+"""What a `ChoiceRun`'s settings do, and what older records are taken for."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from plmlab.cet import ChoiceRun
+from plmlab.cet.analysis import held_out
+from plmlab.cet.distance import distance_by_layer
+from plmlab.data import Choice, Data
+from plmlab.errors import InputError
+from plmlab.models.classifier import Classifier
+from plmlab.models.inputs import Format
+from plmlab.models.source import Model
+from plmlab.options import Options
+from plmlab.training.execute import execute
+from plmlab.training.recipe import Recipe
+from plmlab.training.store.upgrades import upgraded_settings
+
+RUN = ChoiceRun(data=Data(name="obqa", sample=True, train=8), model=Model(name="tiny-bert"))
+
+
+def test_a_multiple_choice_head_has_no_dropout():
+    classifier = Classifier.pretrained(RUN.model, Format(kind="each_option")).train()
+    items, pooled = classifier.encode([Choice("Why?", ("a", "b"), 0)]), torch.randn(2, 32)
+    torch.testing.assert_close(classifier.logits(pooled, items), classifier.head(pooled).T)
+
+
+def test_head_dropout_changes_the_training(tmp_path):
+    plain, dropped = (execute(RUN.replace(head_dropout=on), Options(out=tmp_path)) for on in (False, True))
+    assert plain.curve[0]["train_loss"] != dropped.curve[0]["train_loss"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "old_values"),
+    [
+        ({}, {"head_dropout": True}),
+        ({"input_format": "all_option"}, {"head_dropout": True, "separator": False}),
+        ({"recipe": Recipe(dropout=False)}, {}),  # it had none before the head either
+    ],
+)
+def test_an_older_record_has_the_older_head_and_input(changes, old_values):
+    run = RUN.replace(**changes)
+    stored = run.model_dump(mode="json", exclude={"head_dropout", "separator", "blind"})
+    assert ChoiceRun(**upgraded_settings("ChoiceRun", stored, 2)) == run.replace(**old_values)
+    assert ChoiceRun(**upgraded_settings("ChoiceRun", run.model_dump(mode="json"), 2)) == run
+
+
+def test_the_dev_rows_are_scored_only_if_they_chose_nothing(tmp_path):
+    recipe = Recipe(learning_rate=5e-3, steps=12, batch_size=8, evaluate_every=1)
+    best, last = (
+        execute(RUN.replace(recipe=recipe.replace(checkpoint=which)), Options(out=tmp_path))
+        for which in ("best", "last")
+    )
+    on_dev = [point["dev_accuracy"] for point in last.curve]
+    assert (best.scores[0].value, last.scores[0].value) == (max(on_dev), on_dev[-1])
+    assert max(on_dev) > on_dev[-1]
+    assert (len(held_out(best)), len(held_out(last))) == (13, 26)
+    assert held_out(last).mean() == pytest.approx(50 * (last.scores[0].value + last.scores[1].value))
+    with pytest.raises((InputError, ValueError), match="patience"):
+        Recipe(checkpoint="last", patience=2)
+
+
+def test_distance_by_hand():
+    before, after = (nn.ModuleList([nn.Linear(1, 1), nn.Linear(1, 1)]) for _ in range(2))
+    nn.utils.vector_to_parameters(torch.tensor([3.0, 4, 1, 0]), before.parameters())
+    nn.utils.vector_to_parameters(torch.tensor([3.0, 5, 1, 0]), after.parameters())
+    np.testing.assert_allclose(distance_by_layer(after, before), [1 / 5, 0])

@@ -6,12 +6,15 @@ from pydantic import ValidationError
 
 from plmlab.exposure import Sampling, Schedule, ScheduledSampling
 from plmlab.exposure.decoding import Encoded, beams_of_length
-from plmlab.exposure.sampling import choose_tokens, embed_predictions, oracle_sentences
+from plmlab.exposure.methods.sentence_oracle import oracle_sentences
+from plmlab.exposure.mixing import choose_tokens, embed_predictions
 from plmlab.models.seq2seq import Pair, make_batch, token_losses
+from plmlab.models.source import Model
 from plmlab.training.method import Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.step import accumulate, make_scaler
 
+MODEL = Model(name="tiny-marian", kind="seq2seq").load()
 KINDS = [
     *({"mix": mix} for mix in ("sample", "argmax", "gumbel", "softmax", "top_k")),
     *({"kind": kind} for kind in ("sequential", "sentence_oracle", "uniform")),
@@ -67,7 +70,7 @@ def test_p_of_1_gives_exactly_the_teacher_forced_loss(translator, pairs, setting
 @pytest.mark.parametrize("index", [0, 30, 100])
 def test_share_of_replaced_tokens_follows_the_schedule(coin, index):
     sampling = Sampling(schedule=Schedule(kind="linear", end=0.2), coin=coin)
-    method = ScheduledSampling(None, [Pair((5,), tuple(range(12)))], sampling)
+    method = ScheduledSampling(MODEL, [Pair((5,), tuple(range(12)))], sampling)
     replaced = np.array([group.replaced for group in method.groups([0] * 4000, step(index, 100))])
     assert not replaced[:, 0].any()
     assert replaced[:, 1:].mean() == pytest.approx(0.8 * index / 100, abs=0.02)
@@ -202,7 +205,7 @@ def test_all_methods_see_the_same_general_pairs():
     seen = [
         [
             group.pair
-            for group in ScheduledSampling(None, domain, s, general=general).groups([1, 0, 2, 3], step())
+            for group in ScheduledSampling(MODEL, domain, s, general=general).groups([1, 0, 2, 3], step())
         ]
         for s in (constant(1), constant(0.5, coin="sentence"))
     ]

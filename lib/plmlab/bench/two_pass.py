@@ -5,7 +5,8 @@ from typing import Any
 
 from plmlab.bench import workloads
 from plmlab.bench.timing import interleaved
-from plmlab.exposure.sampling import TEACHER_FORCING, Sampling, ScheduledSampling
+from plmlab.exposure.mixing import TEACHER_FORCING, Sampling
+from plmlab.exposure.sampling import ScheduledSampling
 from plmlab.exposure.schedules import Schedule
 from plmlab.exposure.translator import Translator
 from plmlab.models.source import Model

@@ -1,6 +1,7 @@
 """Running a decoder a token at a time, with the cache. Rows that have finished leave the batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +9,20 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
 from plmlab.models.inputs import on_device
-from plmlab.models.seq2seq import Batch, Ids
+from plmlab.models.seq2seq import Batch, Ids, forced_tokens
+
+
+@contextmanager
+def predicting(model: Any) -> Iterator[None]:
+    """As when translating: no dropout and no gradient."""
+    was_training = model.training
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        model.train(was_training)
+        torch.clear_autocast_cache()  # weights cast without gradient must not serve the pass that needs one
 
 
 class Encoded(NamedTuple):
@@ -30,6 +44,15 @@ class Encoded(NamedTuple):
         encoded = BaseModelOutput(last_hidden_state=self.states)
         return self.model(encoder_outputs=encoded, attention_mask=self.mask, use_cache=use_cache, **inputs)
 
+    def predict(self, tokens: Tensor) -> Tensor:
+        """The logits after each of (rows, length) tokens, as when translating."""
+        with predicting(self.model):
+            return self.decode(decoder_input_ids=tokens).logits
+
+    @property
+    def embedding(self) -> Any:
+        return self.model.get_decoder().get_input_embeddings()
+
     def starts(self) -> Tensor:
         """(rows, 1) start tokens."""
         return self.mask.new_full((len(self.mask), 1), self.model.config.decoder_start_token_id)
@@ -42,10 +65,13 @@ class Decoder:
 
     def step(self, tokens: Tensor) -> Tensor:
         """Feed (rows, n) more tokens. Returns the (rows, vocabulary) logits of the next one, in float32."""
+        at_start = self.cache is None and tokens.shape[1] == 1
         output = self.encoded.decode(decoder_input_ids=tokens, cache=self.cache, use_cache=True)
         self.cache, logits, config = output.cache, output.logits[:, -1].float(), self.encoded.model.config
         if config.pad_token_id != config.eos_token_id:
             logits[:, config.pad_token_id] = -torch.inf  # OPUS-MT models would write padding
+        if at_start and (forced := forced_tokens(self.encoded.model)):
+            logits.fill_(-torch.inf)[:, forced] = 0
         return logits
 
     def keep(self, rows: Tensor) -> None:

@@ -9,9 +9,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from plmlab.data import Data, Parallel
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError
+from plmlab.exposure.languages import language_of, set_languages, token_codes, usual_prefix
+from plmlab.exposure.mixing import TEACHER_FORCING, Sampling
+from plmlab.exposure.overcorrection import overcorrections
 from plmlab.exposure.prefixes import probe
 from plmlab.exposure.rows import take
-from plmlab.exposure.sampling import TEACHER_FORCING, Sampling, ScheduledSampling
+from plmlab.exposure.sampling import ScheduledSampling
 from plmlab.exposure.scores import METRICS
 from plmlab.exposure.small import ATTENTION, SmallModel
 from plmlab.exposure.translator import Corpus, Translator
@@ -26,7 +29,12 @@ from plmlab.training.run import Identity, Result, Run, Score, Work
 WATCHED = ("seen", "dev", "general_dev")
 """Scored at every checkpoint."""
 TESTED = ("test", "general_test")
-"""Scored once, at the checkpoint with the best `dev` BLEU."""
+"""Scored once, at the checkpoint with the best `dev` BLEU unless the recipe takes the last."""
+
+
+def languages_of(data: Data) -> tuple[str, str]:
+    """Every named set translates from English."""
+    return data.source_language if data.is_local else "en", data.target_language
 
 
 class DomainRun(Run):
@@ -43,6 +51,7 @@ class DomainRun(Run):
     """Of the pairs in a step, on average."""
     recipe: Recipe = Recipe()
     """An epoch is one pass over the domain pairs, with newly drawn general ones among them."""
+    label_smoothing: float = Field(default=0, ge=0, lt=1)
     checkpoints: PositiveInt = 4
     train_rows: PositiveInt | None = None
     watched_rows: PositiveInt | None = 200
@@ -54,7 +63,8 @@ class DomainRun(Run):
     max_length: int = Field(default=128, ge=2)
     """Tokens a side. Longer pairs are truncated, and counted."""
     language: str = ""
-    """The target's code, which picks the model's task prefix. By default, what the domain's files tell."""
+    """The target's code, which picks the model's prefix or token. By default, what the files tell."""
+    source_language: str = ""
     prefix: str | None = None
     """Put before each source. By default the model's own for this pair of languages, if it has one."""
     examples: tuple[tuple[str, str], ...] = ()
@@ -85,6 +95,7 @@ class DomainRun(Run):
         trained = set(rows["train"])
         result.info |= {
             "prefix": translator.prefix,
+            "languages": translator.languages,
             "signature": bleu_signature(corpora["test"].references),
             "pairs": {part: len(rows[part]) for part in rows},
             "truncated": {part: corpus.truncated for part, corpus in corpora.items()},
@@ -111,7 +122,13 @@ class DomainRun(Run):
     ) -> Result:
         """The curve, and each watched part's counts: (sentences, checkpoints, columns)."""
         general = corpora["general_train"].pairs if "general_train" in corpora else []
-        method = ScheduledSampling(translator.model, corpora["train"].pairs, self.sampling, general=general)
+        method = ScheduledSampling(
+            translator.model,
+            corpora["train"].pairs,
+            self.sampling,
+            general=general,
+            label_smoothing=self.label_smoothing,
+        )
 
         def watch() -> dict[str, float]:
             counts = {part: translator.score(corpora[part])[0] for part in WATCHED if part in corpora}
@@ -142,13 +159,22 @@ class DomainRun(Run):
         model = source.load()
         if isinstance(self.model, SmallModel):
             model.set_attn_implementation(ATTENTION)
+        tokenizer = source.tokenizer()
+        languages = set_languages(model, tokenizer, *self._languages())
         if getattr(model.config, "decoder_start_token_id", None) is None:
             raise InputError(f"Model {source.name!r} has no decoder_start_token_id in its config.json.")
-        tasks = getattr(model.config, "task_specific_params", None) or {}
-        languages = self.domain.source_language or "en", self.language or self.domain.target_language
-        task = "translation_{}_to_{}".format(*languages)
-        prefix = tasks.get(task, {}).get("prefix", "") if self.prefix is None else self.prefix
-        return Translator(model, source.tokenizer(), self.max_length, self.recipe.precision, prefix)
+        for data in self.general if token_codes(tokenizer) else ():
+            theirs = zip(languages_of(data), languages, strict=True)
+            if any(named and language_of(named) != language_of(ours) for named, ours in theirs):
+                raise InputError(
+                    f"The general text {data.label} must translate {' into '.join(languages)} too."
+                )
+        prefix = usual_prefix(model, tokenizer, *languages) if self.prefix is None else self.prefix
+        return Translator(model, tokenizer, self.max_length, self.recipe.precision, prefix, languages)
+
+    def _languages(self) -> tuple[str, str]:
+        source, target = languages_of(self.domain)
+        return self.source_language or source, self.language or target
 
     def _split(self, data: Data, split: str) -> list[Parallel]:
         if rows := getattr(data.load(), split):
@@ -174,6 +200,10 @@ class DomainRun(Run):
             result.arrays[part] = np.asfortranarray(counts)
             result.scores += [Score(data.label, "test", name, METRICS[name](counts)) for name in METRICS]
         result.texts["references"] = [reference for reference, *_ in corpora["test"].references]
+        corpus = (text for part in corpora.values() for texts in part.references for text in texts)
+        seams = overcorrections(result.texts["test"], result.texts["references"], corpus)
+        result.arrays["overcorrections"] = np.array([len(row) for row in seams], dtype=np.int16)
+        result.texts["overcorrections"] = [" ".join(seam) for row in seams for seam in row]
         if self.probed_rows:
             found = probe(translator, corpora["test"].pairs, self.probed_rows)
             result.info["prefix_lengths"], result.arrays["prefix_errors"] = found

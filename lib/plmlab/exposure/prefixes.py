@@ -9,7 +9,7 @@ import torch
 from plmlab.exposure.decoding import Encoded, beams_of_length, greedy
 from plmlab.exposure.translator import Translator
 from plmlab.models.inputs import on_device
-from plmlab.models.seq2seq import Ids, Pair, make_batch
+from plmlab.models.seq2seq import Ids, Pair, forced_tokens, make_batch
 from plmlab.training.scoring import map_batches
 
 KINDS = ("gold", "own", "corrupted")
@@ -33,16 +33,19 @@ def probe(translator: Translator, pairs: Sequence[Pair], most: int) -> tuple[lis
 
     Up to `most` of the longer half of the pairs are taken, so that every length sees the same sentences.
     """
-    model, middle = translator.model, int(np.median([len(pair.target) for pair in pairs]))
-    chosen = [pair for pair in pairs if len(pair.target) >= middle][:most]
+    model, given = translator.model, len(forced_tokens(translator.model))
+    middle = int(np.median([len(pair.target) - given for pair in pairs]))
+    chosen = [pair for pair in pairs if len(pair.target) - given >= middle][:most]
     lengths = sorted({int(length) for length in np.linspace(0, max(0, middle - FOLLOWING, middle // 2), 5)})
-    rng, longest = np.random.default_rng(0), lengths[-1]
+    rng, longest = np.random.default_rng(0), given + lengths[-1]
     # Wrong tokens are drawn from the targets, so that they are at least of the right language.
-    pool = [token for pair in pairs for token in pair.target[:-1]]
-    corrupted = {
-        pair: [int(rng.choice(pool)) if rng.random() < CORRUPTED_SHARE else t for t in pair.target[:longest]]
-        for pair in chosen
-    }
+    pool = [token for pair in pairs for token in pair.target[given:-1]]
+
+    def corrupt(target: Ids) -> Ids:
+        swapped = (int(rng.choice(pool)) if rng.random() < CORRUPTED_SHARE else t for t in target[given:])
+        return (*target[:given], *swapped)
+
+    corrupted = {pair: corrupt(pair.target[:longest]) for pair in chosen}
 
     def probe_batch(batch: list[Pair]) -> np.ndarray:
         encoded = Encoded.of(model, make_batch(model, batch))
@@ -52,7 +55,7 @@ def probe(translator: Translator, pairs: Sequence[Pair], most: int) -> tuple[lis
         for_each_kind = encoded.rows(torch.arange(len(batch), device=model.device).repeat(len(KINDS)))
         targets, errors = [pair.target for pair in batch] * len(KINDS), []
         for length in lengths:
-            prefixes = whole[:, :length]
+            prefixes = whole[:, : given + length]
             written = greedy(for_each_kind, [FOLLOWING] * len(whole), on_device(prefixes, model.device))
             errors.append(list(map(errors_after, prefixes.tolist(), written, targets)))
         return np.reshape(errors, (len(lengths), len(KINDS), len(batch), 2)).transpose(2, 1, 0, 3)

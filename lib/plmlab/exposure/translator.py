@@ -1,7 +1,8 @@
-"""A model with its tokenizer: encoding pairs for it, and scoring it teacher-forced and free-running."""
+"""A model with its tokenizer: encoding pairs for it, translating, and scoring it both ways."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +11,15 @@ import numpy as np
 from plmlab.data import Parallel
 from plmlab.exposure.decoding import Encoded, greedy
 from plmlab.exposure.scores import sentence_rows
-from plmlab.models.seq2seq import Ids, Pair, encode_pairs, make_batch, to_texts, token_losses
+from plmlab.models.seq2seq import Ids, Pair, encode_pairs, forced_tokens, make_batch, to_texts, token_losses
 from plmlab.training.recipe import Precision
 from plmlab.training.scoring import map_batches
 
 DECODING_TOKENS = 4096
 """Larger than a training batch: a decoding step reads all the weights, however few rows it has."""
+LONGEST = 512
+"""The most tokens that `translate` reads or writes, unless the model was trained on more."""
+DESCRIPTION, FORMAT = "translator.json", 1
 
 
 class Corpus(NamedTuple):
@@ -32,12 +36,17 @@ class Translator:
     max_length: int
     precision: Precision = "auto"
     prefix: str = ""
+    languages: tuple[str, str] = ("", "")
+    """Of source and target, as far as they are known."""
 
     def encode(self, rows: Sequence[Parallel]) -> Corpus:
         sources, targets = [self.prefix + row.source for row in rows], [row.target for row in rows]
         pairs, truncated = encode_pairs(
             self.tokenizer, sources, targets, max_source=self.max_length, max_target=self.max_length
         )
+        end, start = self.tokenizer.eos_token_id, self.model.config.decoder_start_token_id
+        if start != end:  # the first mBART repeats its start token, the language, after the end
+            pairs = [Pair(source, ids[:-1] if ids[-2:] == (end, start) else ids) for source, ids in pairs]
         return Corpus(pairs, [(row.target, *row.others) for row in rows], truncated)
 
     def score(self, corpus: Corpus) -> tuple[np.ndarray, list[str]]:
@@ -54,20 +63,52 @@ class Translator:
             token_limit=DECODING_TOKENS,
         )
         guesses, losses, outputs = zip(*scored, strict=True)
-        targets, texts = [pair.target for pair in corpus.pairs], to_texts(self.tokenizer, outputs)
+        targets, texts = (
+            [pair.target[self.given :] for pair in corpus.pairs],
+            to_texts(self.tokenizer, outputs),
+        )
         return sentence_rows(targets, guesses, losses, texts, corpus.references), texts
 
+    def translate(self, sources: Sequence[str]) -> tuple[list[str], int]:
+        """The greedy translations, and how many of them were cut short or had their source cut."""
+        positions = getattr(self.model.config, "max_position_embeddings", None) or LONGEST
+        room = max(self.max_length, min(LONGEST, positions, self.tokenizer.model_max_length))
+        distinct = list(dict.fromkeys(filter(str.strip, sources)))
+        pairs = replace(self, max_length=room).encode([Parallel(text, "") for text in distinct]).pairs
+
+        def write(batch: list[Pair]) -> list[Ids]:
+            limits = [min(room, max(self.max_length, 4 * len(pair.source))) for pair in batch]
+            return greedy(Encoded.of(self.model, make_batch(self.model, batch)), limits)
+
+        outputs = map_batches(
+            self.model, write, pairs, lambda pair: 2 * len(pair.source), precision=self.precision
+        )
+        texts, cut = {}, set()
+        for source, pair, output in zip(distinct, pairs, outputs, strict=True):
+            (texts[source],) = to_texts(self.tokenizer, [output[self.given :]])
+            if len(pair.source) == room or output[-1] != self.model.config.eos_token_id:
+                cut.add(source)
+        return [texts.get(source, "") for source in sources], sum(source in cut for source in sources)
+
     def save(self, folder: Path) -> None:
+        """For `load_translator`, and for transformers."""
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+        described = {name: getattr(self, name) for name in ("prefix", "languages", "max_length")}
+        (folder / DESCRIPTION).write_text(json.dumps({"format": FORMAT} | described, indent=1), "utf-8")
+
+    @property
+    def given(self) -> int:
+        """A target's first tokens, which the model is told and so isn't scored on."""
+        return len(forced_tokens(self.model))
 
     def _score_batch(self, pairs: list[Pair], stretch: int) -> list[tuple[Ids, float, Ids]]:
-        batch = make_batch(self.model, pairs)
+        batch, given = make_batch(self.model, pairs), self.given
         encoded = Encoded.of(self.model, batch)
         logits = encoded.decode(decoder_input_ids=batch.decoder_input_ids).logits
         padded = logits.argmax(-1).tolist()
-        guesses = [tuple(row[: len(pair.target)]) for row, pair in zip(padded, pairs, strict=True)]
-        losses = token_losses(logits, batch.labels).sum(1).tolist()
+        guesses = [tuple(row[given : len(pair.target)]) for row, pair in zip(padded, pairs, strict=True)]
+        losses = token_losses(logits, batch.labels)[:, given:].sum(1).tolist()
         # The limit stops an output that loops. It tells nothing of this pair's target.
         outputs = greedy(encoded, [min(self.max_length, stretch * len(pair.source) + 10) for pair in pairs])
-        return list(zip(guesses, losses, outputs, strict=True))
+        return list(zip(guesses, losses, [output[given:] for output in outputs], strict=True))

@@ -89,6 +89,12 @@ def pad_sources(model: Any, sources: Sequence[Ids]) -> dict[str, Tensor]:
     return pad([Tokens(source) for source in sources], model.config.pad_token_id, model.device)
 
 
+def forced_tokens(model: Any) -> Ids:
+    """What every target begins with, and decoding is made to write: a language's token, or nothing."""
+    forced = model.generation_config.forced_bos_token_id
+    return () if forced is None else (forced,)
+
+
 def make_batch(model: Any, pairs: Sequence[Pair]) -> Batch:
     start, targets = model.config.decoder_start_token_id, [pair.target for pair in pairs]
     shifted = [(start, *target[:-1]) for target in targets]

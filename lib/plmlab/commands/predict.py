@@ -48,7 +48,11 @@ def predict_file(
     from plmlab.training.scoring import predict_logits
 
     if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} holds no kept classifier. Only those answer questions or label texts.")
+        from plmlab.commands.translate import is_translator, translate_file
+
+        if not is_translator(folder):
+            raise InputError(f"{folder} holds no kept classifier or translator.")
+        return write_frame(translate_file(folder, file, output, columns, encoding), output)
     try:
         classifier, temperature = load_kept(folder.resolve())
     except (OSError, ValueError, KeyError, SafetensorError) as error:
@@ -74,7 +78,10 @@ def predict_file(
     if hits:
         say(f"Accuracy: {np.mean(hits):.1%} on the {len(hits):,} rows with a gold {gold}.")
     frame.insert(frame.columns.get_loc("gold"), "confidence", confidence)
-    frame = frame.dropna(axis="columns", how="all")  # no second text, or no gold
+    write_frame(frame.dropna(axis="columns", how="all"), output)  # no second text, or no gold
+
+
+def write_frame(frame: pd.DataFrame, output: Path | None) -> None:
     if output:
         write_text(output, to_csv(frame))
         say(f"Wrote {len(frame):,} rows to {output}.")

@@ -63,6 +63,10 @@ def test_starting_imports_nothing_heavy(code, heavy):
         "calibrate",
         "compare",
         "predict",
+        "runs list",
+        "runs show",
+        "runs remove",
+        "reproduce",
         "bench",
     ],
 )

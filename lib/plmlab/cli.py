@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 data_app = typer.Typer(help="List and download the data sets.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data_app, name="data")
+runs_app = typer.Typer(help="List, show and remove stored runs.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(runs_app, name="runs")
 
 
 class Task(StrEnum):
@@ -30,7 +32,7 @@ class Task(StrEnum):
     parallel = "parallel"
 
 
-Profile = Annotated[str, Option(metavar="NAME", help="smoke, quick, cpu or paper.")]
+Profile = Annotated[str, Option(metavar="NAME", help="smoke, quick, cpu, deciding, paper, or your own.")]
 Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder. Default: $PLMLAB_DATA.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder for results/, figures/ and runs/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -94,6 +96,44 @@ def notebooks(folder: Annotated[Path, Argument(metavar="DIR")], profile: Profile
     from plmlab.commands.notebooks import copy_notebooks
 
     copy_notebooks(folder, profile)
+
+
+@runs_app.command("list")
+def runs_list(
+    part: Annotated[str, Argument(help="A part of their ids, in which * is any text.")] = "",
+    ids: Annotated[bool, Option("--ids", help="Print only the ids.")] = False,
+    out: Out = None,
+) -> None:
+    """List the stored runs, finished or not."""
+    from plmlab.commands.runs import list_runs
+
+    list_runs(part, out=out, ids=ids)
+
+
+@runs_app.command("show")
+def runs_show(run: str, out: Out = None) -> None:
+    """Show a run's settings, curve and scores."""
+    from plmlab.commands.runs import show_run
+
+    show_run(run, out=out)
+
+
+@runs_app.command("remove")
+def runs_remove(runs: Annotated[list[str], Argument(help="Whole ids or keys.")], out: Out = None) -> None:
+    """Delete runs, with their kept models and checkpoints."""
+    from plmlab.commands.runs import remove_runs
+
+    remove_runs(runs, out=out)
+
+
+@app.command()
+def reproduce(run: str, data: Data = None, out: Out = None, as_json: Json = False) -> None:
+    """Train a committed or stored run again, and say how far the result lies from its record."""
+    from plmlab.commands.reproduce import reproduce_run
+
+    if folder := _data_folder(data):
+        os.environ["PLMLAB_DATA"] = str(folder)
+    reproduce_run(run, out=out, as_json=as_json)
 
 
 @data_app.command("list")

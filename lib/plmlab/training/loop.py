@@ -85,6 +85,7 @@ def take_steps(
             scores = {name: float(value) for name, value in evaluate().items()}
         loss = {"train_loss": history.loss_sum / history.loss_count} if history.loss_count else {}
         history.curve.append({"step": history.steps, "epoch": history.steps / per_epoch, **loss, **scores})
+        work.watch(history.curve)
         history.loss_sum = history.loss_count = 0.0
         history.stale += select is not None
         if select and (history.best_score is None or select(scores) > history.best_score):

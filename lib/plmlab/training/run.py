@@ -56,6 +56,8 @@ class Work:
     is_main: bool = True
     keyed: bool = False
     """The scratch folder belongs to one key, so whatever lies in it is this run's."""
+    watch: Callable[[list[dict[str, float]]], None] = lambda curve: None
+    """Is given the curve whenever that grows."""
 
     def keep(self, write: Callable[[Path], object]) -> None:
         """Have `write` fill the finished run's `model` folder. Of several processes, one does."""
@@ -83,6 +85,10 @@ class Run(Settings):
     def execute(self, work: Work) -> Result:
         """Torch is already seeded. With several devices, every process calls this."""
         raise NotImplementedError
+
+    def concerns(self) -> list[str]:
+        """Sentences on what will spoil this run, which a notebook prints before it trains."""
+        return []
 
     @property
     def trains(self) -> bool:

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from plmlab.data import Data
-from plmlab.notebook import Lab, mixed_clocks
+from plmlab.commands.ending import print_endings
+from plmlab.data import Data, resolve
+from plmlab.notebook import Lab, mixed_clocks, name_of
 from plmlab.options import Options
-from plmlab.reporting.claims import judge
+from plmlab.reporting.claims import judge, not_tested
 from plmlab.reporting.contents import read_contents
 from plmlab.reporting.stats import estimate
 from plmlab.reporting.tables import RUN_COLUMNS
@@ -145,3 +146,92 @@ def test_a_dry_run_writes_nothing(new_lab, tmp_path):
     lab.plan([Counting()])
     lab.finish()
     assert not list(tmp_path.iterdir())
+
+
+def reviews(folder, rows=40, name="train.csv"):
+    file = folder / "reviews" / name
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("text,label\n" + "".join(f"Review number {n},{'ab'[n % 2]}\n" for n in range(rows)))
+    return resolve(str(file), profile="smoke", task="label")
+
+
+def test_on_a_users_data_untested_claims_are_left_out(new_lab, results, tmp_path):
+    for runs, left in (([], ["Ours", "Theirs (not run)"]), ([Counting(data=reviews(tmp_path))], ["Ours"])):
+        lab = new_lab()
+        lab.plan(runs)
+        lab.table("toy", TABLE, "A caption.")
+        lab.claims([judge("Ours", estimate(np.ones((3, 50))), table="toy"), not_tested("Theirs", "not run")])
+        lab.finish()
+        assert pd.read_csv(results / "claims.csv")["claim"].tolist() == left
+
+
+def test_a_file_named_for_its_split_goes_by_its_folder(tmp_path):
+    assert name_of(reviews(tmp_path)) == "reviews/train.csv"
+    assert name_of(reviews(tmp_path, name="films.csv"), "test") == "films.csv"
+    assert name_of(Data(name="obqa")) == "obqa"
+
+
+class Doubtful(Trained):
+    def concerns(self):
+        return ["Its references are few."]
+
+
+def test_concerns_are_said_once_before_training_and_not_when_all_is_done(new_lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("plmlab.notebook.lab.forecast", lambda runs: "")
+
+    def said(runs):
+        notes = []
+        monkeypatch.setattr(Lab, "note", lambda lab, text: notes.append(text))
+        new_lab().plan(runs)
+        return notes
+
+    runs = [Doubtful(data=reviews(tmp_path), recipe=Recipe(batch_size=10), seed=seed) for seed in (0, 1)]
+    own, steps, rows, seeds = said(runs)
+    assert own == "Its references are few."
+    assert "has 4 steps (32 rows in batches of 10)" in steps
+    assert "has 4 test rows" in rows
+    assert "up to 49 points" in rows  # 1.96 × √(0.25 / 4)
+    assert "takes 3 seeds, and this has 2" in seeds
+    new_lab().run(runs)
+    assert said(runs) == []
+    ample = reviews(tmp_path, rows=1000, name="ample.csv")
+    assert said([Trained(data=ample, seed=seed) for seed in range(3)]) == []
+    assert said([Doubtful()]) == []  # the built-in sample proves nothing anyway
+
+
+class Keeping(Counting):
+    keep: bool = False
+
+    def execute(self, work):
+        work.keep(lambda folder: None)
+        return Result()
+
+
+def test_the_ending_is_the_answer_its_table_and_where_the_rest_is(new_lab, tmp_path, monkeypatch, capsys):
+    lab, kept = new_lab(), Keeping(keep=True)
+    record = lab.run([kept, Keeping(seed=1)])[kept]
+    scores = {
+        "method": ["猫\x1b[2J", "007"],
+        "ours": [51.234, 7.5],
+        "low": [49.0, None],
+        "high": [53.0, None],
+    }
+    lab.table("other", TABLE, "Another.")
+    lab.table("toy", pd.DataFrame(scores), "Accuracy.")
+    lab.figure("toy", plt.figure(figsize=(1, 1)), "A caption.")
+    lab.answer("It helps.", table="toy", figure="toy")
+    lab.finish()
+    monkeypatch.chdir(tmp_path)
+    capsys.readouterr()
+    print_endings(tmp_path, "smoke", ["00_toy", "08_report"])
+    assert list(filter(None, capsys.readouterr().out.splitlines())) == [
+        "== 00_toy",
+        "It helps.",
+        "method   ours [95% interval]",
+        "猫 [2J  51.23 [49.00, 53.00]",
+        "007                     7.50",
+        "Accuracy. (profile: smoke)",
+        "Table:      results/smoke/toy.csv",
+        "Figure:     figures/smoke/toy.png",
+        f"Kept model: runs/toy/{record.id}",
+    ]

@@ -12,8 +12,9 @@ from pathlib import Path
 from plmlab.errors import InputError
 from plmlab.options import COMMITTED_PROFILES, Options, is_project, project_folder
 from plmlab.runner import places
-from plmlab.runner.batch import Batch, short
+from plmlab.runner.batch import Batch
 from plmlab.runner.kernel import Stopped
+from plmlab.runner.messages import short
 from plmlab.runner.notebooks import notebook_folder, resolve, select
 from plmlab.training.store.forcing import force_marker, forced_since
 
@@ -57,6 +58,9 @@ def run_notebooks(
             return 1
 
     if not options.dry_run and len(failures) < len(notebooks):
+        from plmlab.commands.ending import print_endings  # pandas is slow to import
+
+        print_endings(out, place, [name for name in values if name not in failures])
         say_where(out, profile, place, began)
     if failures:
         if len(notebooks) > 1:
@@ -106,4 +110,4 @@ def say_where(out: Path, profile: str, place: str, began: float) -> None:
         flags = ["--profile", profile, "--only", "report", "--place", place]
         flags += [] if out == project_folder() else ["--out", str(out)]
         lines["Report"] = f"make it with `plmlab run {shlex.join(flags)}`"
-    print("", *(f"{label + ':':<11}{text}" for label, text in lines.items()), sep="\n")
+    print("", *(f"{label + ':':<12}{text}" for label, text in lines.items()), sep="\n")

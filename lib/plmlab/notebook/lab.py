@@ -2,11 +2,13 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from IPython.display import HTML, Image, Markdown, display
 from matplotlib.figure import Figure
 
@@ -15,12 +17,14 @@ from plmlab.data import Data, resolve
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError, check_known
+from plmlab.notebook.concerns import concerns_of
 from plmlab.notebook.draft import Draft
 from plmlab.notebook.forecast import forecast
 from plmlab.notebook.results import Results
 from plmlab.notebook.session import Session
 from plmlab.notebook.showing import fill_in_answer
 from plmlab.notebook.stamps import data_of, describe_hardware, mixed_arithmetic, stamp_of
+from plmlab.notebook.watching import watching
 from plmlab.options import CHECKOUT, COMMITTED_PROFILES, Options, project_folder
 from plmlab.profiles import find_profile
 from plmlab.reporting import figures, tables
@@ -65,7 +69,7 @@ class Lab:
         return resolve(name, profile=self.profile, check=not unchecked, **settings)
 
     def plan(self, runs: Iterable[Run] = (), needs: Iterable[Input] = ()) -> None:
-        """List the runs, the downloads and the time. `needs` are inputs that the notebook reads itself."""
+        """List the runs, downloads, time and concerns. `needs` are inputs that the notebook reads itself."""
         now = self._session.chosen() if self._session else {}
         if changed := [name for name, value in self._chosen.items() if now.get(name, value) != value]:
             raise InputError(f"`{changed[0]}` has changed. Run the cell that makes `lab` again.")
@@ -80,6 +84,8 @@ class Lab:
         events.emit("plan", runs=rows, downloads=list(dict.fromkeys(downloads)))
         if self.options.slurm is None and (time := forecast(pending)):
             self.note(time)
+        for concern in concerns_of(pending, listed):
+            self.note(concern)
         if rows:
             self.show(
                 pd.DataFrame(rows).groupby(["state", "settings"], sort=False).agg(runs=("name", "size"))
@@ -87,12 +93,14 @@ class Lab:
 
     def run(self, runs: Iterable[Run]) -> Results:
         """Each run's record. Only what the store lacks is trained."""
-        records = planning.complete(runs, self.options, self._record_folders)
+        listed, watched = with_parents(runs), get_ipython() and not self.options.events
+        with watching(listed, self.options.out / "runs") if watched else nullcontext():
+            records = planning.complete(listed, self.options, self._record_folders)
         if self.options.reuse and records:
             self.note("Reuse: records with the same settings were accepted, whatever code made them.")
         for record in records.values():
-            if record.kept and record.settings.get("keep"):
-                events.emit("note", text=f"Kept model: runs/{record.study}/{record.id}")
+            if watched and record.kept and record.settings.get("keep"):  # the runner ends with these
+                self.note(f"Kept model: runs/{record.study}/{record.id}")
         self.records |= records
         return Results(records)
 
@@ -144,7 +152,9 @@ class Lab:
         self._draft.shared_rows["runs.csv"] = pd.DataFrame(rows, columns=tables.RUN_COLUMNS)
 
     def claims(self, claims: Sequence[Claim]) -> None:
-        """Write the notebook's rows of claims.csv, and display them."""
+        """Write the notebook's rows of claims.csv, and display them. On a user's data, only those tested."""
+        if any(data.own for data in data_of(self._sources)):
+            claims = [claim for claim in claims if claim.verdict != "not tested"]
         stored = {
             f"{exhibit.name}.csv" for exhibit in self._draft.contents.exhibits if exhibit.kind == "table"
         }
@@ -158,7 +168,9 @@ class Lab:
         frame = pd.DataFrame(claims, columns=Claim._fields)[COLUMNS].astype({"seeds": "Int64"})
         frame.insert(0, "study", self._draft.contents.study)
         self._draft.shared_rows["claims.csv"] = frame
-        self.show(frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""}))
+        shown = frame.drop(columns=["study", "table"]).astype({"seeds": "string"}).fillna({"seeds": ""})
+        if claims:
+            self.show(shown)
 
     def answer(self, text: str, *, table: str = "", figure: str = "") -> None:
         """Answer the notebook's question: at its top, on the terminal and in the report.

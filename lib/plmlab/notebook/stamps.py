@@ -1,5 +1,6 @@
 """What stands behind a table or figure, in words: its models, data, seeds and machines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ from plmlab.data import Data
 from plmlab.settings import Input
 from plmlab.training.run import Run, with_parents
 from plmlab.training.store.record import Record
+
+SPLIT_NAME = re.compile(r"train(ing)?|dev|val(id(ation)?)?|test|data", re.IGNORECASE)
 
 
 def stamp_of(profile: str, sources: Sequence[Run | Input]) -> str:
@@ -47,13 +50,23 @@ def data_of(sources: Sequence[Run | Input]) -> list[Data]:
     return [source for source in inputs if isinstance(source, Data)]
 
 
+def name_of(data: Data, split: str = "train") -> str:
+    """What a reader calls a split's rows. A file such as `train.tsv` is known by its folder."""
+    if not data.own:
+        return data.label
+    file = (getattr(data.own, split) or data.own.train)[0]
+    if SPLIT_NAME.fullmatch(file.name.partition(".")[0]):
+        return f"{file.parent.name}/{file.name}"
+    return data.label if file == data.own.train[0] else file.name
+
+
 def describe_data(data_sets: list[Data]) -> list[str]:
     """Sets with the same limits share one remark."""
     by_remark: dict[str, dict[str, None]] = {}
     for data in data_sets:
         limits = [f"{split} ≤ {rows}" for split in ("train", "test") if (rows := getattr(data, split))]
         remark = "built-in sample, model-written" if data.sample else ", ".join(limits) or "all rows"
-        by_remark.setdefault(remark, {})[data.label] = None
+        by_remark.setdefault(remark, {})[name_of(data)] = None
     return [f"{', '.join(labels)} ({remark})" for remark, labels in by_remark.items()]
 
 

@@ -17,6 +17,7 @@ from plmlab.files import write_text
 from plmlab.options import Options
 from plmlab.runner.executed import machine_paths, tidy
 from plmlab.runner.kernel import Failure, execute
+from plmlab.runner.messages import short
 from plmlab.runner.notebooks import Notebook, tagged
 from plmlab.runner.parameters import literal
 from plmlab.runner.places import Setup
@@ -100,7 +101,3 @@ def describe_work(progress: Progress, started: float) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in {"made": progress.finished, **kept}.items())
     runs = f" (runs: {counts})" if progress.finished or kept else ""
     return f"done in {duration(time.monotonic() - started)}{runs}"
-
-
-def short(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

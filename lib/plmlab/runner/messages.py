@@ -1,6 +1,12 @@
 """Wording for the terminal."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from wcwidth import wcswidth
+
+NUMERIC = re.compile(r"[+\-−]?\d[\d.,e+\-]*( \[.*\])?|")
 
 
 def one_line(message: str) -> str:
@@ -13,3 +19,23 @@ def one_line(message: str) -> str:
         body = body.replace("Value error, ", "")
         message = f"{subject[1]}: " + re.sub(r"\n\s+", ": ", body.strip()).replace("\n", "; ")
     return " ".join(line.strip() for line in message.splitlines() if line.strip())
+
+
+def short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def printable(text: str) -> str:
+    """On one line, and without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table in plain text, with its numbers to the right."""
+    columns = []
+    for column in zip(header, *rows, strict=True):
+        cells = list(map(printable, column))
+        width, right = max(map(wcswidth, cells)), all(map(NUMERIC.fullmatch, cells[1:]))
+        gaps = [(cell, " " * (width - wcswidth(cell))) for cell in cells]
+        columns.append([gap + cell if right else cell + gap for cell, gap in gaps])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))

@@ -1,15 +1,17 @@
 """Executing one run in this process, under its lock."""
 
+import json
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from tqdm.auto import tqdm
 
 from plmlab import events
+from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.files import replace_folder, write_text
 from plmlab.options import Options
@@ -18,8 +20,9 @@ from plmlab.training.run import Run, Work, with_parents
 from plmlab.training.step import seed_torch
 from plmlab.training.store.folders import find_finished, folder_of
 from plmlab.training.store.key import code_digest, run_key
+from plmlab.training.store.listing import CURVE, PARENTS, PARTIAL, lock_of
 from plmlab.training.store.provenance import commit, provenance
-from plmlab.training.store.record import Record, read_record, write_record
+from plmlab.training.store.record import COLUMNS, Record, read_record, write_record
 
 LOCK_WAIT_SECONDS = 5
 
@@ -36,7 +39,7 @@ def finish(run: Run, options: Options) -> Path:
     if len(set(devices.gather([key]))) > 1:
         raise InputError(f"The processes that share {run.name} see different code, data or models.")
     is_main, folder = accelerator.is_main_process, folder_of(run, options, key)
-    scratch = folder.with_name(f".partial-{folder.name}")
+    scratch = folder.with_name(PARTIAL + folder.name)
     with locked(folder):
         if not devices.gather([is_main and find_finished(run, options, key) is not None])[0]:
             # Read now: the checkout and the data may move on while the run trains.
@@ -44,6 +47,7 @@ def finish(run: Run, options: Options) -> Path:
             commit()
             if is_main:
                 prepare(scratch, options)
+                write_text(scratch / PARENTS, json.dumps([path.name for path in parents.values()]))
             accelerator.wait_for_everyone()
             with tracked(run, scratch, parents, options) as work:
                 seed_torch(run.seed)
@@ -52,6 +56,7 @@ def finish(run: Run, options: Options) -> Path:
             if is_main:
                 about = provenance(seconds_spent(scratch)) | digests
                 write_record(scratch / "finished", header(run, folder.name, about), result)
+                remember_columns(run, scratch / "finished" / "model")
                 replace_folder(scratch / "finished", folder)
                 events.emit("finish", run=run.name)
         if is_main:
@@ -63,7 +68,7 @@ def finish(run: Run, options: Options) -> Path:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The first process takes the lock. It reports between tries, or the others' wait would time out."""
-    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+    lock = lock_of(folder)
 
     def taken() -> bool:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -111,12 +116,23 @@ def tracked(run: Run, scratch: Path, parents: dict[Run, Path], options: Options)
             events.emit("progress", run=run.name, step=step, steps=steps)
             write_text(scratch / "seconds", str(reported - started))
 
+    def watch(curve: list[dict[str, float]]) -> None:
+        if is_main:
+            write_text(scratch / CURVE, json.dumps(curve))
+
     if is_main:
         events.emit("start", run=run.name)
     with bar:
-        yield Work(run.seed, scratch, progress, parents, is_main, keyed=True)
+        yield Work(run.seed, scratch, progress, parents, is_main, keyed=True, watch=watch)
     if is_main:
         write_text(scratch / "seconds", str(time.monotonic() - started))
+
+
+def remember_columns(run: Run, model: Path) -> None:
+    """Leave with a kept model the columns that its user named, for `plmlab predict`."""
+    own = next((source.own for source in run.inputs() if isinstance(source, Data) and source.own), None)
+    if model.is_dir() and own and (named := {role: name for role, name in own.columns if role != "encoding"}):
+        write_text(model / COLUMNS, json.dumps(named, ensure_ascii=False))
 
 
 def digests_of(run: Run, key: str) -> dict[str, object]:

@@ -18,6 +18,7 @@ from plmlab.training.run import Identity, Result, Score
 from plmlab.training.store.upgrades import FORMAT, upgraded_settings
 
 RECORD, ARRAYS, TEXTS = "record.json", "arrays.npz", "texts.json"
+COLUMNS = "columns.json"  # in a kept model's folder
 
 
 class DamagedError(InputError):

@@ -101,8 +101,8 @@ def test_smoke_leaves_every_study_in_the_report(smoke):
     assert set(claims.verdict) == {"not tested"}  # no claim is judged on the built-in sample
     assert all((results / table).exists() for table in claims.table.dropna())
 
-    report = (results / "README.md").read_text(encoding="utf-8")
-    assert "has not run" not in report
+    report = "".join(page.read_text(encoding="utf-8") for page in results.rglob("*.md"))
+    assert "Not run yet" not in report
     pictures = list(figures.glob("*.png"))
     assert len(pictures) > len(studies)
     for picture in pictures:

@@ -1,11 +1,8 @@
 import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
 
 import pytest
+import sentencepiece
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
@@ -86,23 +83,19 @@ def test_a_path_that_does_not_exist_is_refused(tmp_path):
         Model(name=str(tmp_path / "absent")).fingerprint()
 
 
-def test_a_silent_hub_is_given_up_whatever_the_environment_says(tmp_path):
-    code = "from plmlab.models import hub; hub.PATIENCE_SECONDS = 0.3; hub.fetch('some/model', None)"
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HOME": str(tmp_path)}
-        settings |= {
-            "HF_HUB_ETAG_TIMEOUT": "99999",
-            "HF_HUB_DOWNLOAD_TIMEOUT": "99999",
-            "HF_HUB_OFFLINE": "0",
-        }
-        result = subprocess.run(
-            [sys.executable, "-c", code],
-            env=os.environ | settings,
-            capture_output=True,
-            text=True,
-            timeout=90,
+def test_a_tokenizer_is_made_of_a_sentencepiece_file_alone(tmp_path):
+    """As DeBERTa-v3 is published."""
+    texts = iter(["the cat sat on the mat", "a dog ran to the cat"] * 20)
+    with (tmp_path / "spm.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=texts, model_writer=file, vocab_size=19, num_threads=1, minloglevel=2
         )
-    assert "the Hub can't be reached" in result.stderr
+    transformers.DebertaV2Config().save_pretrained(tmp_path)
+    (tmp_path / "model.safetensors").touch()
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "spm.model"))
+    assert Model(name=str(tmp_path)).tokenizer().tokenize("the cat ran") == pieces.encode_as_pieces(
+        "the cat ran"
+    )
 
 
 def test_a_loaded_model_asks_the_hub_for_no_kernels(folder):

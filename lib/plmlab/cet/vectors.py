@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import try_to_load_from_cache
 
+from plmlab.data.network import DownloadError, hub_file
 from plmlab.errors import InputError
-from plmlab.models.hub import PATIENCE_SECONDS
 from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
 from plmlab.training.scoring import sentence_vectors
@@ -37,16 +37,13 @@ def pipeline_folder(pipeline: str) -> Path:
     advice = f"Run `python -m spacy download {pipeline}`, or name a sentence encoder to use instead."
     if pipeline != PIPELINE:
         raise InputError(f"The spaCy pipeline {pipeline} is not installed. {advice}")
+    if is_here(pipeline):
+        return Path(str(try_to_load_from_cache(REPOSITORY, FILES[-1]))).parents[1]
     try:
-        paths = [
-            hf_hub_download(
-                REPOSITORY, file, etag_timeout=PATIENCE_SECONDS, local_files_only=is_here(pipeline)
-            )
-            for file in FILES
-        ]
-    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
-        raise InputError(f"spaCy's word vectors can't be downloaded from {REPOSITORY}. {advice}") from error
-    return Path(paths[0]).parent
+        paths = [hub_file(REPOSITORY, file, patient=True) for file in FILES]
+    except DownloadError as error:
+        raise InputError(f"The word vectors {REPOSITORY} can't be downloaded ({error}). {advice}") from error
+    return paths[0].parent
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
-from plmlab.data.fetching import DownloadError, fetch
+from plmlab.data.fetching import fetch
+from plmlab.data.network import DownloadError
 from plmlab.data.store import cache_folder, check_folder, data_folder, locate, read_files, required, stamps
 from plmlab.errors import InputError
 
@@ -40,7 +41,9 @@ def list_data(folder: Path | None) -> None:
     rows = [("name", "task", "state", "train / dev / test", "fetched from")]
     for name, subset in _with_subsets(list(CATALOGUE)):
         state, sizes = _state(name, subset, (folder, cache_folder()))
-        source = CATALOGUE[name].downloaded.repository or "GitHub"
+        source = CATALOGUE[name].downloaded.repository or (
+            "its publisher" if name == "obqa_facts" else "GitHub"
+        )
         rows.append((label_of(name, subset), CATALOGUE[name].task, state, sizes, source))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -60,7 +63,7 @@ def fetch_data(names: list[str], folder: Path | None) -> None:
         try:
             if _state(name, subset, [root])[0] != "complete":
                 print(f"Fetching {label}", file=sys.stderr)
-                fetch(name, subset, root, retry=not failures)
+                fetch(name, subset, root, patient=not failures)
             print(f"{label}: {', '.join(_state(name, subset, [root]))} rows in {root}")
         except DownloadError as error:
             failures[label] = str(error)

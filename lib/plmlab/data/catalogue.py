@@ -11,6 +11,7 @@ from plmlab.errors import InputError, check_known
 HUB_SPLITS = ("train", "validation", "test")
 HELD_OUT = ("dev", "test")
 REVISIONS = {
+    "Rowan/hellaswag": "218ec52e09a7e7462a5400043bb9a69a41d06b76",
     "allenai/ai2_arc": "210d026faf9955653af8916fad021475a3f00453",
     "allenai/openbookqa": "388097ea7776314e93a529163e0fea805b8a6454",
     "allenai/qasc": "a34ba204eb9a33b919c10cc08f4f1c8dae5ec070",
@@ -18,12 +19,13 @@ REVISIONS = {
     "allenai/swag": "dc48148372b3853a9c7bae7bb06c161b46d8364a",
     "facebook/xnli": "b8dd5d7af51114dbda02c0e3f6133f332186418e",
     "mteb/amazon_massive_intent": "940fd47a81eaa7f2cc7b129674d945d618ac38c2",
+    "mteb/twitterurlcorpus-pairclassification": "8b6510b0b1fa4e4c4f879467980e9be563ec1cdf",
     "nyu-mll/glue": "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c",
+    "rajpurkar/squad": "7b6d24c440a36b6815f21b70d25016731768db1f",
     "stanfordnlp/snli": "cdb5c3d5eed6ead6e5a341c8e56e669bb666725b",
     "tau/commonsense_qa": "94630fe30dad47192a8546eb75f094926d47e155",
     "ybisk/piqa": "142c51238b3ca2bc61e9a075913871b8b600e8e1",
 }
-"""Of any other repository the newest revision is taken and recorded, and its files are named by patterns."""
 TATOEBA = {"zh": "cmn", "ja": "jpn", "ar": "ara", "es": "spa", "yue": "yue"}
 NTREX = {**TATOEBA, "zh": "zho-CN", "ar": "arb"}
 MASSIVE = {"en": "en-US", "zh": "zh-CN", "ja": "ja-JP", "ar": "ar-SA", "es": "es-ES"}
@@ -32,7 +34,7 @@ HOME_ASSISTANT = {"en": "en", "zh": "zh-CN", "ar": "ar", "es": "es", "yue": "zh-
 
 @dataclass(frozen=True)
 class Copy:
-    """One layout of a set's files. `{}` in a name stands for the language's code."""
+    """One layout of a set's files. `{}` in a name stands for the language's code, and `*` for anything."""
 
     files: list[str]
     repository: str = ""
@@ -99,7 +101,8 @@ CATALOGUE: dict[str, Entry] = {
         [_parquet("allenai/openbookqa", "main"), Copy(["train.jsonl", "dev.jsonl", "test.jsonl"])],
         "questions", 4_957 + 500 + 500),
     "obqa_facts": Entry(
-        "label", publishers.facts, [Copy(["openbook.txt"]), _parquet("allenai/openbookqa", "additional")],
+        "label", publishers.facts,
+        [Copy(["openbook.txt"]), Copy([f"additional/{split}*" for split in HUB_SPLITS])],
         "facts", splits=("test",), folder="obqa"),
     "arc_easy": _arc("Easy", 2_251 + 570 + 2_376),
     "arc_challenge": _arc("Challenge", 1_119 + 299 + 1_172),
@@ -125,7 +128,7 @@ CATALOGUE: dict[str, Entry] = {
         "endings", 73_546 + 20_006),
     "hellaswag": Entry(
         "choice", halved(publishers.endings),
-        [Copy(["data/validation*.parquet"], "Rowan/hellaswag"), Copy(["hellaswag_val_activitynet.jsonl"])],
+        [_parquet("Rowan/hellaswag", "data", "validation"), Copy(["hellaswag_val_activitynet.jsonl"])],
         "endings_howto", 10_042, HELD_OUT),
     "snli": Entry(
         "label", halved(publishers.inferences),
@@ -146,7 +149,8 @@ CATALOGUE: dict[str, Entry] = {
         "paraphrase_news", 4_076 + 1_725),
     "twitterppdb": Entry(
         "label", halved(publishers.tweets, "test"),
-        [Copy(["Twitter_URL_Corpus_test.txt"]), Copy(["*test*"], "mteb/twitterurlcorpus-pairclassification")],
+        [Copy(["Twitter_URL_Corpus_test.txt"]),
+         Copy(["test.json.gz"], "mteb/twitterurlcorpus-pairclassification"), Copy(["*test*"])],
         "paraphrase_news", splits=HELD_OUT),
     "xnli": Entry(
         "label", publishers.xnli, [_parquet("facebook/xnli", "{}", "validation"), Copy(["dev-{}.tsv"])],
@@ -163,12 +167,12 @@ CATALOGUE: dict[str, Entry] = {
         "news", 3_000 + 3_003 + 2_999),
     "squad": Entry(
         "parallel", publishers.squad,
-        [Copy(["dev-v1.1.json"]), Copy(["*validation*.parquet"], "rajpurkar/squad")],
+        [Copy(["dev-v1.1.json"]), _parquet("rajpurkar/squad", "plain_text", "validation")],
         "articles", 10_570),
     "dialogsum": Entry(
         "parallel", official(publishers.dialogues),
         [Copy([f"dialogsum.{split}.jsonl" for split in SPLITS]),
-         Copy([f"*{split}*" for split in HUB_SPLITS], "knkarthick/dialogsum")],
+         Copy([f"*{split}*" for split in HUB_SPLITS])],
         "dialogues", 12_460 + 500 + 500),
     "e2e": Entry(
         "parallel", publishers.e2e, [Copy(["trainset.csv", "devset.csv", "testset_w_refs.csv"])],

@@ -18,8 +18,9 @@ from plmlab.data.aligned import find_files
 from plmlab.data.builtin import load_sample
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
 from plmlab.data.examples import Splits, Task
-from plmlab.data.fetching import DownloadError, fetch
+from plmlab.data.fetching import fetch
 from plmlab.data.languages import language_in
+from plmlab.data.network import DownloadError
 from plmlab.data.reading import check_task, guess_task, with_encoding
 from plmlab.data.splitting import limited
 from plmlab.data.store import Stamps, load_real
@@ -103,7 +104,7 @@ class Data(Input):
         if self.sample:
             return ()
         try:
-            _obtain(self, retry=True)
+            _obtain(self, patient=True)
         except DownloadError as error:
             raise InputError(
                 f"The data set {self.label} is not on this machine, and can't be downloaded ({error}). "
@@ -142,9 +143,9 @@ def available(name: str, subset: str = "") -> bool:
     return not _missing(name, subset)
 
 
-def _obtain(data: Data, *, retry: bool) -> None:
+def _obtain(data: Data, *, patient: bool) -> None:
     for needed in _missing(data.name, data.subset):
-        fetch(*needed, store.cache_folder(), retry=retry)
+        fetch(*needed, store.cache_folder(), patient=patient)
 
 
 def _say(text: str) -> None:
@@ -158,7 +159,7 @@ def _checked(data: Data, profile: str) -> Data:
     if (allowed := find_profile(profile)).sample == "never":
         data._stamps()  # which downloads it, or says how to get it
     try:
-        _obtain(data, retry=False)
+        _obtain(data, patient=False)
     except DownloadError as error:
         _say(f"{data.label} can't be had ({error}), so the model-written built-in sample stands in.")
         return data.replace(sample=True)

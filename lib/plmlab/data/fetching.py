@@ -5,33 +5,29 @@ import gzip
 import hashlib
 import io
 import json
-import os
 import re
 import shutil
 import tarfile
 import tempfile
-import time
-from contextlib import suppress
-from fnmatch import fnmatch
-from multiprocessing.pool import ThreadPool
+import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import huggingface_hub as hub
 import yaml
-from huggingface_hub import constants
 
+from plmlab.data import network
 from plmlab.data.catalogue import CATALOGUE, HOME_ASSISTANT, REVISIONS, TATOEBA, Copy
-from plmlab.data.store import DATA_SUFFIXES, cache_folder, copy_folder, find_copy, read_files, stamps
-from plmlab.data.text import read_bytes, read_lines, suffix
+from plmlab.data.network import DownloadError
+from plmlab.data.store import copy_folder, find_copy, read_files, stamps
+from plmlab.data.text import read_bytes, read_lines
 from plmlab.errors import InputError
 
-ANSWER_SECONDS = 5.0
-SILENCE_SECONDS = 10.0
-REMEMBER_SECONDS = 20 * 60
-"""A host that gave no answer is spared for this long, by every process, so one run waits for it only once."""
 GITHUB_FILES = "https://raw.githubusercontent.com"
 GITHUB_ARCHIVES = "https://codeload.github.com"
+OPEN_BOOK = "https://ai2-public-datasets.s3.amazonaws.com/open-book-qa/OpenBookQA-V1-Sep2018.zip"
+OPEN_BOOK_SHA256 = "42daf7849bd9ad1096599279e8875038fe8bf55e35c4757d67ec5a2f51ad795c"
 ADDRESSES = Path(__file__).with_name("addresses.csv")
 """For each file that isn't taken from the Hub, the SHA-256 of its text and a copy at a fixed commit."""
 INTENTS = "OHF-Voice/intents/tar.gz/3e74ab7ed8d4319293f3cc24e9895d593959e701"
@@ -39,73 +35,52 @@ TATOEBA_CHALLENGE = (
     "Helsinki-NLP/Tatoeba-Challenge/f559ddf01cf3bfcc32cddf7e940218eaebe7158a"
     "/data/release/test/v2021-08-07/tatoeba-test-v2021-08-07.{}.txt.gz"
 )
+Get = Callable[[str], bytes]
 
 
-class DownloadError(OSError):
-    """The message is a clause that says why."""
-
-
-def _check_reachable(server: str, *, retry: bool) -> None:
-    """Ask once and briefly, since huggingface_hub would try a silent host for minutes."""
-    if os.environ.get("HF_HUB_OFFLINE") == "1" or hub.is_offline_mode():  # which is fixed at its import
-        raise DownloadError("downloads are switched off by HF_HUB_OFFLINE")
-    host = urlsplit(server).netloc.rpartition("@")[2]
-    mark = cache_folder().with_name("unreachable") / re.sub(r"\W", "_", host)
-    if not retry and mark.exists() and time.time() - mark.stat().st_mtime < REMEMBER_SECONDS:
-        raise DownloadError(f"{host} gave no answer a short while ago")
-    head = hub.get_session().head
-    try:
-        # In a thread, as a socket's time-out covers no name look-up and starts afresh for each address.
-        with ThreadPool(1) as pool:
-            pool.apply_async(head, [server], {"follow_redirects": False}).get(ANSWER_SECONDS)
-    except Exception as error:
-        with suppress(OSError):
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
-        raise DownloadError(f"{host} can't be reached: {str(error) or 'no answer in time'}") from None
-    mark.unlink(missing_ok=True)
-
-
-def _get(url: str) -> bytes:
-    return hub.get_session().get(url, timeout=SILENCE_SECONDS).raise_for_status().content
-
-
-def _from_hub(copy: Copy, subset: str, folder: Path) -> None:
+def hub_data_file(repository: str, revision: str, file: str, folder: Path, *, patient: bool) -> Path:
     from huggingface_hub.utils.sha import git_hash
 
-    revision, files = REVISIONS.get(copy.repository), copy.names(subset)
-    if not revision:
-        about = hub.HfApi().dataset_info(copy.repository, timeout=SILENCE_SECONDS)
-        listed = sorted(file.rfilename for file in about.siblings or ())
-        held = [file for file in listed if suffix(Path(file)) in DATA_SUFFIXES]
-        revision = str(about.sha)
-        # A pattern that nothing fits is asked for as it is, so that the error names it.
-        files = [next((file for file in held if fnmatch(file, pattern)), pattern) for pattern in files]
-    for file in files:
-        url = hub.hf_hub_url(copy.repository, file, repo_type="dataset", revision=revision)
-        stated = hub.get_hf_file_metadata(url, timeout=ANSWER_SECONDS).etag or ""
-        hub.hf_hub_download(copy.repository, file, repo_type="dataset", revision=revision, local_dir=folder)
-        # It checks the size alone. The Hub names a large file by its SHA-256, and a small one by git's id.
-        content = (folder / file).read_bytes()
-        if len(stated) in (40, 64) and stated not in (hashlib.sha256(content).hexdigest(), git_hash(content)):
-            raise DownloadError(f"{file} has the wrong checksum")
+    version = {"repo_type": "dataset", "revision": revision}
+    path = network.hub_file(repository, file, patient=patient, into=folder, **version)
+    # It checks the size alone. The Hub names a large file by its SHA-256, and a small one by git's id.
+    url, content = hub.hf_hub_url(repository, file, **version), path.read_bytes()
+    stated = hub.get_hf_file_metadata(url, timeout=network.SILENCE_SECONDS, retry_on_errors=True).etag or ""
+    if len(stated) in (40, 64) and stated not in (hashlib.sha256(content).hexdigest(), git_hash(content)):
+        raise DownloadError(f"{file} has the wrong checksum")
+    return path
+
+
+def _from_hub(copy: Copy, subset: str, folder: Path, *, patient: bool) -> None:
+    revision = REVISIONS[copy.repository]
+    for file in copy.names(subset):
+        hub_data_file(copy.repository, revision, file, folder, patient=patient)
     shutil.rmtree(folder / ".cache")
     (folder / "revision.txt").write_text(f"{copy.repository} {revision}\n")
 
 
-def _from_addresses(copy: Copy, subset: str, folder: Path) -> None:
+def _save(path: Path, content: bytes, checksum: str) -> None:
+    path.write_bytes(content)
+    if hashlib.sha256(read_bytes(path)).hexdigest() != checksum:
+        raise DownloadError(f"{path.name} has the wrong checksum")
+
+
+def _from_addresses(copy: Copy, subset: str, folder: Path, get: Get) -> None:
     addresses = {row["file"]: row for row in csv.DictReader(read_lines(ADDRESSES))}
     for file in copy.names(subset):
         address = addresses[f"{folder.name}/{file}"]
-        (folder / file).write_bytes(_get(f"{GITHUB_FILES}/{address['github']}"))
-        if hashlib.sha256(read_bytes(folder / file)).hexdigest() != address["sha256"]:
-            raise DownloadError(f"{file} has the wrong checksum")
+        _save(folder / file, get(f"{GITHUB_FILES}/{address['github']}"), address["sha256"])
 
 
-def _rebuild_intents(copy: Copy, subset: str, folder: Path) -> None:
+def _unpack_book(copy: Copy, subset: str, folder: Path, get: Get) -> None:
+    book = zipfile.ZipFile(io.BytesIO(get(OPEN_BOOK))).read("OpenBookQA-V1-Sep2018/Data/Main/openbook.txt")
+    _save(folder / copy.files[0], book, OPEN_BOOK_SHA256)
+
+
+def _rebuild_intents(copy: Copy, subset: str, folder: Path, get: Get) -> None:
     """Home Assistant's test sentences, each filed under its intent."""
     rows: dict[str, list[tuple[str, int, str, str]]] = {code: [] for code in HOME_ASSISTANT.values()}
-    with tarfile.open(fileobj=io.BytesIO(_get(f"{GITHUB_ARCHIVES}/{INTENTS}"))) as tar:
+    with tarfile.open(fileobj=io.BytesIO(get(f"{GITHUB_ARCHIVES}/{INTENTS}"))) as tar:
         for member in tar:
             match = re.fullmatch(r"[^/]+/tests/([^/]+)/([^/]+)/[^/]+\.yaml", member.name)
             if match and match[1] in rows and (file := tar.extractfile(member)):
@@ -118,40 +93,37 @@ def _rebuild_intents(copy: Copy, subset: str, folder: Path) -> None:
         (folder / f"{code}.jsonl").write_text("".join(lines))
 
 
-def _rebuild_tatoeba(copy: Copy, subset: str, folder: Path) -> None:
+def _rebuild_tatoeba(copy: Copy, subset: str, folder: Path, get: Get) -> None:
     """A row of the Tatoeba Challenge is two language codes and two sentences. `zho` holds Cantonese too."""
     code = TATOEBA[subset]
     pair = "-".join(sorted(["eng", "zho" if code in ("cmn", "yue") else code]))
-    whole = gzip.decompress(_get(f"{GITHUB_FILES}/{TATOEBA_CHALLENGE.format(pair)}")).decode()
+    whole = gzip.decompress(get(f"{GITHUB_FILES}/{TATOEBA_CHALLENGE.format(pair)}")).decode()
     rows = (line.split("\t") for line in whole.split("\n") if line)
     sides = ({first[:3]: texts[0], second[:3]: texts[1]} for first, second, *texts in rows)
     lines = (f"{side['eng']}\t{side[code]}\n" for side in sides if code in side)
     (folder / copy.names(subset)[0]).write_text("".join(lines), encoding="utf-8")
 
 
-def fetch(name: str, subset: str, root: Path, *, retry: bool) -> None:
-    """Download a set into the data folder `root`. Its files appear once all are whole and readable.
+BUILDERS = {"obqa_facts": _unpack_book, "ha_intents": _rebuild_intents, "tatoeba_train": _rebuild_tatoeba}
 
-    Without `retry`, give up at once on a host that lately gave no answer.
-    """
+
+@network.explained()
+def fetch(name: str, subset: str, root: Path, *, patient: bool) -> None:
+    """Download a set into the data folder `root`. Its files appear once all are whole and readable."""
     copy = CATALOGUE[name].downloaded
-    if copy.repository:
-        server, take = constants.ENDPOINT, _from_hub
-    elif name == "ha_intents":
-        server, take = GITHUB_ARCHIVES, _rebuild_intents
-    else:
-        server, take = GITHUB_FILES, _rebuild_tatoeba if name == "tatoeba_train" else _from_addresses
-    try:
-        _check_reachable(server, retry=retry)
-        root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as scratch:
-            (folder := copy_folder(Path(scratch), name, copy)).mkdir(parents=True)
-            take(copy, subset, folder)
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as scratch:
+        (folder := copy_folder(Path(scratch), name, copy)).mkdir(parents=True)
+        try:
+            if copy.repository:
+                _from_hub(copy, subset, folder, patient=patient)
+            else:
+                BUILDERS.get(name, _from_addresses)(
+                    copy, subset, folder, partial(network.get, patient=patient)
+                )
             read_files(name, stamps(find_copy(Path(scratch), name, subset, copy)))
-            for file in [path for path in folder.rglob("*") if path.is_file()]:
-                (target := root / file.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
-                file.replace(target)
-    except InputError as error:
-        raise DownloadError("what was sent is not in the expected format") from error
-    except Exception as error:  # of the network, the disk, or an archive's reader
-        raise DownloadError(" ".join(str(error).split())) from error
+        except InputError as error:
+            raise DownloadError("what was sent is not in the expected format") from error
+        for file in [path for path in folder.rglob("*") if path.is_file()]:
+            (target := root / file.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)

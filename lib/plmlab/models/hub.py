@@ -11,18 +11,17 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors
 
+from plmlab.data.network import DownloadError, explained, hub_file
 from plmlab.errors import InputError
 
-PATIENCE_SECONDS = 10
 SMALL_FILES = (".json", ".txt", ".model", ".spm")
 USUAL_FILES = (
     "generation_config.json", "tokenizer.json", "tokenizer_config.json",
     "special_tokens_map.json", "added_tokens.json", "vocab.json", "vocab.txt", "merges.txt",
-    "spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm",
+    "spiece.model", "spm.model", "sentencepiece.bpe.model", "source.spm", "target.spm",
 )  # fmt: skip
 # In order of preference. The second is read with torch's tensors-only loader.
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-FAILURES = (errors.HfHubHTTPError, errors.EntryNotFoundError)
 
 
 def has_weights(folder: Path, have: Callable[[str], bool] | None = None) -> bool:
@@ -51,33 +50,28 @@ def fetch(name: str, revision: str | None) -> Path:
     if folder := find(name, revision):
         return folder
     try:
-        # A download would wait as long as the environment says, which may be hours.
-        url = hub.hf_hub_url(name, "config.json", revision=revision)
-        hub.get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
-    except (errors.HFValidationError, errors.HfHubHTTPError) as error:
+        folder = hub_file(name, "config.json", revision=revision, patient=True).parent
+        return download(name, folder)
+    except DownloadError as error:
+        if not folder and (
+            error.status in (401, 403, 404) or isinstance(error.__cause__, errors.HFValidationError)
+        ):
+            raise InputError(
+                f"Model {name!r} is neither a local folder nor a model that the Hub will serve. "
+                "Check the name, and log in if the model is private."
+            ) from error
         raise InputError(
-            f"Model {name!r} is neither a local folder nor a model that the Hub will serve. "
-            "Check the name, and log in if the model is private."
-        ) from error
-    except Exception as error:
-        raise InputError(
-            f"Model {name!r} is not on this machine, and the Hub can't be reached ({type(error).__name__}). "
+            f"Model {name!r} is not on this machine, and can't be downloaded ({error}). "
             "Give a local folder, or use the smoke profile, which needs no network."
         ) from error
-    try:
-        return download(name, revision)
-    except FAILURES as error:
-        raise InputError(
-            f"The download of model {name!r} failed ({type(error).__name__}). "
-            "Try again, or give a local folder."
-        ) from error
 
 
-def download(name: str, revision: str | None) -> Path:
-    folder = Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
+def download(name: str, folder: Path) -> Path:
+    """Not by `snapshot_download`, as some mirrors serve a model's files but no list of them."""
     try:
-        files = [entry.path for entry in hub.list_repo_tree(name, revision=folder.name)]
-    except errors.HfHubHTTPError:  # some mirrors serve a model's files, but no list of them
+        with explained():
+            files = [entry.path for entry in hub.list_repo_tree(name, revision=folder.name)]
+    except DownloadError:
         files = list(USUAL_FILES)
     for file in files:
         if file.endswith(SMALL_FILES):
@@ -92,8 +86,10 @@ def download_file(name: str, folder: Path, file: str) -> bool:
     """Into the cached `folder` of one commit. Returns whether the model has such a file."""
     if hub.try_to_load_from_cache(name, file, revision=folder.name) is None:
         try:
-            hub.hf_hub_download(name, file, revision=folder.name, etag_timeout=PATIENCE_SECONDS)
-        except errors.RemoteEntryNotFoundError:
+            hub_file(name, file, revision=folder.name, patient=True)
+        except DownloadError as error:
+            if not isinstance(error.__cause__, errors.RemoteEntryNotFoundError):
+                raise
             # The cache's mark for an absent file, which it leaves out behind some mirrors.
             mark = folder.parents[1] / ".no_exist" / folder.name / file
             with suppress(OSError):
@@ -128,12 +124,12 @@ def complete_modules(name: str, folder: Path) -> Path:
                 have(f"{path}/config.json")
             if kind == "Dense":
                 any(have(f"{path}/{file}") for file in WEIGHTS)
-    except FAILURES as error:
+    except DownloadError as error:
         # A sentence encoder is saved without a head, so a plain checkpoint needs no Hub to be told apart.
         if not modules_of(folder) and "For" in str(read_json(folder / "config.json").get("architectures")):
             return folder
         raise InputError(
             f"Can't get the files that say how model {name!r} makes sentence vectors "
-            f"({type(error).__name__}). Try again where the Hub can be reached, or give a local folder."
+            f"({error}). Try again, or give a local folder."
         ) from error
     return folder

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import spacy
-from huggingface_hub.errors import LocalEntryNotFoundError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +12,7 @@ from plmlab.cet.experiment import gold_answers
 from plmlab.cet.references import randomised
 from plmlab.cet.vectors import PIPELINE, is_here, load_pipeline
 from plmlab.data import Data
+from plmlab.data.network import DownloadError
 from plmlab.errors import InputError
 from plmlab.options import Options
 from plmlab.training.run import Work
@@ -115,17 +115,17 @@ def test_the_papers_vectors_are_downloaded_where_they_are_not_installed(pipeline
     def serve(repository, file, **how):
         assert repository == "spacy/en_core_web_lg"
         assert (Path(pipeline) / file).is_file()
-        return f"{pipeline}/{file}"
+        return Path(pipeline) / file
 
     def refuse(*asked, **how):
-        raise LocalEntryNotFoundError("offline")
+        raise DownloadError("offline")
 
     monkeypatch.setattr(vectors, "find_spec", lambda name: None)
-    monkeypatch.setattr(vectors, "hf_hub_download", serve)
+    monkeypatch.setattr(vectors, "hub_file", serve)
     wanted = References(threshold=0.8)
     assert wanted.obtainable(Options()) == wanted
     assert load_pipeline.__wrapped__(PIPELINE).vocab.has_vector("moon")
-    monkeypatch.setattr(vectors, "hf_hub_download", refuse)
+    monkeypatch.setattr(vectors, "hub_file", refuse)
     assert wanted.obtainable(Options()).label == "all-MiniLM-L6-v2"
     assert wanted.obtainable(Options(reuse=True)) == wanted
     with pytest.raises(InputError, match="can't be downloaded"):

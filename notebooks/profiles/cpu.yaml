@@ -4,31 +4,43 @@
 01_data_inspection:
   auto_rows: {}
 
-03_cet_training:
+03_cet:
   auto_rows: {}
-  seeds: [0, 1, 2]
-  epochs: 2
+  epochs: 1
   batch_size: 32
   learning_rate: 1.0e-4
-  recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 78, micro_batch_tokens: 4096}
-  # References nearly triple CommonsenseQA's tokens, so it gets one epoch.
-  recipes: {csqa: {epochs: 1, evaluate_every: 89}, ablations: {epochs: 1, batch_size: 16, evaluate_every: null}}
-  seed_limits: {random: 1, bss: 1, r3f: 1, ablations: 1, cloze: 2}
-  controls: [random, bss, r3f]
-  ablations: {k: [1, 5], w0: [0.5, 0.7], threshold: [0.8], input_format: [all_option]}
+  recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 89, checkpoint: last}
+
+03_cet_baselines:
+  seeds: [10]
+  rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
+
+# The part of deciding.yaml's experiment that has been run.
+03_cet_training:
+  dataset: [csqa, obqa]
+  seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
+  methods: [finetune, cet, blind, half]
+  controls: []
+  seed_limits: {csqa: 3, obqa: 6, blind: 5, half: 5, ablations: 1}
+  further_seeds: [0, 1]
+  ablations: {input_format: [all_option]}
   auto_ablation_rows: 2000
+  recipes: {ablations: {batch_size: 16, evaluate_every: null}}
   transfer: [arc_easy, arc_challenge]
   cloze_model: distilbert/distilroberta-base
-  cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, epochs: 1, evaluate_every: null}
+  cloze_head_dropout: true
+  cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: null, checkpoint: best}
   # Hours by itself, and 12 GB. To leave it out: --set large_model=
   large_model: FacebookAI/roberta-large
   large_recipe:
+    epochs: 2
     steps: 388  # an epoch and a quarter
     batch_size: 16
     learning_rate: 1.0e-5
     beta2: 0.98
     dropout: false
     evaluate_every: null
+    checkpoint: best
 
 02_reference_retrieval:
   similarity: spacy

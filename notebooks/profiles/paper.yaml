@@ -4,8 +4,8 @@
 01_data_inspection:
   auto_rows: {}
 
-03_cet_training:
-  dataset: [obqa, csqa, arc_easy, arc_challenge]
+03_cet:
+  dataset: [csqa, obqa, arc_easy, arc_challenge, qasc, piqa, siqa]
   auto_rows: {}
   model: FacebookAI/roberta-large
   seeds: [0, 1, 2]
@@ -19,8 +19,12 @@
     schedule: constant
     patience: 10
     sum_of_means: 8
-  methods: [finetune, bss, r3f, cet]
-  controls: [random]
+
+03_cet_baselines:
+  rivals: [bss, r3f, mixout, recadam, childtune_f, childtune_d, reinit, noisytune]
+
+03_cet_training:
+  controls: [random, blind, half]
   ablations: {k: [1, 3, 5, 7], w0: [0.5, 0.7, 0.97], threshold: [0.8], input_format: [all_option]}
   transfer: [arc_easy, arc_challenge]
   cloze_model: FacebookAI/roberta-large

@@ -1,47 +1,66 @@
-"""Notebook 03 over planted records: each claim points the way that its words do."""
+"""The 03 notebooks over planted records: each claim points the way that its words do."""
 
 import numpy as np
 import pytest
 
-from planting import judged_claims, with_arrays
+from planting import ROOT, judged_claims, with_arrays
+from plmlab.training.store.record import read_record
 
-FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "seed_limits": {}}
+FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "further_seeds": None, "seed_limits": {}, "controls": ["random"]}
 LARGE = "CET beats fine-tuning on OpenBookQA with the larger model"
+ROWS = 400
 
 
-def planted(favoured):
-    """CET's runs get 70% right where `favoured(run)`, and else 50%. Every rival gets 60%."""
+def planted(favoured, handicap=0.15):
+    """CET gets 70% right where `favoured(run)`, and else 50%. A rival gets 60%, less a control's handicap."""
+    any_record = read_record(next((ROOT / "results/cpu/records/cet").glob("cet-obqa-all-*")))
 
     def plant(run, committed):
         is_cet = run.method.name == "cet" and not run.references.random
-        share = 0.6 if not is_cet else 0.7 if favoured(run) else 0.5
-        rng, arrays = np.random.default_rng([run.seed, is_cet]), {}
-        for part in (name.removesuffix("_labels") for name in committed.arrays if name.endswith("_labels")):
-            labels = committed.arrays[f"{part}_labels"]
-            answers = np.where(rng.random(len(labels)) < share, labels, (labels + 1) % 3)
-            arrays[f"{part}_logits"] = np.eye(5)[answers]
-        if run.facts:
-            arrays["cloze_after"] = rng.random(len(committed.arrays["cloze_after"])) < share
-        return with_arrays(committed, run, **arrays)
+        is_control = run.blind or (run.data.train or 0) > 2000
+        share = 0.6 - handicap * is_control if not is_cet else 0.7 if favoured(run) else 0.5
+        rng, labels = np.random.default_rng([run.seed, is_cet, is_control]), np.arange(ROWS) % 4
+        arrays = {"cloze_before": labels < 2, "cloze_after": rng.random(ROWS) < share, "distance": np.ones(2)}
+        arrays |= {"test_answer_seen": labels == 0, "test_question_seen": labels == 1}
+        for part in ("dev", "test", "arc_easy", "arc_challenge"):
+            answers = np.where(rng.random(ROWS) < share, labels, (labels + 1) % 4)
+            arrays |= {f"{part}_logits": np.eye(4)[answers], f"{part}_labels": labels}
+        return with_arrays(any_record, run, **arrays)
 
     return plant
 
 
 @pytest.mark.parametrize(("favoured", "verdict"), [(True, "supported"), (False, "contradicted")])
 def test_every_claim_follows_a_planted_effect(favoured, verdict, tmp_path):
-    claims = judged_claims("03", planted(lambda run: favoured), tmp_path, **FIVE_SEEDS)
+    claims = judged_claims("03_cet_training", planted(lambda run: favoured), tmp_path, **FIVE_SEEDS)
     large = claims.pop(LARGE)  # it has one seed by design
     assert (large.reading, large.ours > 0) == ("too few seeds", favoured)
-    assert len(claims) == 10
-    assert {claim.verdict for claim in claims.values()} == {verdict}
+    verdicts = {role: [] for role in ("primary", "control", "exploratory")}
+    for claim in claims.values():
+        verdicts[claim.role].append(claim.verdict)
+    assert verdicts == {"primary": [verdict] * 3, "control": ["supported"] * 4, "exploratory": [verdict] * 5}
 
 
 def test_each_claim_reads_its_own_runs(tmp_path):
     def favoured(run):
-        return run.data.name == "csqa" or bool(run.facts)
+        return run.data.name == "obqa" and run.input_format == "each_option" and not run.facts
 
-    claims = judged_claims("03", planted(favoured), tmp_path, **FIVE_SEEDS)
-    assert [text for text, claim in claims.items() if claim.verdict == "supported"] == [
-        "CET beats fine-tuning on CommonsenseQA",
-        "CET keeps more pre-trained knowledge: cloze accuracy",
+    claims = judged_claims("03_cet_training", planted(favoured), tmp_path, **FIVE_SEEDS)
+    supported = [text for text, claim in claims.items() if claim.verdict == "supported"]
+    assert [text for text in supported if claims[text].role != "control"] == [
+        "CET beats fine-tuning on OpenBookQA"
     ]
+
+
+def test_no_primary_claim_stands_on_a_failed_control(tmp_path):
+    plant = planted(lambda run: True, handicap=-0.15)
+    claims = judged_claims("03_cet_training", plant, tmp_path, **FIVE_SEEDS).values()
+    assert {claim.verdict for claim in claims if claim.role == "control"} == {"contradicted"}
+    assert {claim.reading for claim in claims if claim.role == "primary"} == {"control failed"}
+
+
+@pytest.mark.parametrize(("favoured", "verdict"), [(True, "supported"), (False, "contradicted")])
+def test_cet_meets_each_of_the_eight_rivals(favoured, verdict, tmp_path):
+    claims = judged_claims("03_cet_baselines", planted(lambda run: favoured), tmp_path, seeds=[0, 1, 2, 3, 4])
+    assert [claim.verdict for claim in claims.values()] == [verdict] * 8
+    assert claims["CET beats RecAdam midpoint=15"].published == pytest.approx(70.76 - 70.68)

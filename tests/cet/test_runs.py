@@ -8,11 +8,12 @@ from torch import nn
 from plmlab.cet import ChoiceRun
 from plmlab.cet.analysis import held_out
 from plmlab.cet.distance import distance_by_layer
-from plmlab.data import Choice, Data
+from plmlab.data import Choice, Data, resolve
 from plmlab.errors import InputError
 from plmlab.models.classifier import Classifier
 from plmlab.models.inputs import Format
 from plmlab.models.source import Model
+from plmlab.notebook import forecast
 from plmlab.options import Options
 from plmlab.training.execute import execute
 from plmlab.training.recipe import Recipe
@@ -67,3 +68,27 @@ def test_distance_by_hand():
     nn.utils.vector_to_parameters(torch.tensor([3.0, 4, 1, 0]), before.parameters())
     nn.utils.vector_to_parameters(torch.tensor([3.0, 5, 1, 0]), after.parameters())
     np.testing.assert_allclose(distance_by_layer(after, before), [1 / 5, 0])
+
+
+def test_too_few_references_are_said_before_training_and_many_cost_time(tmp_path):
+    def run_on(answers):
+        lines = [f"Question {n}?,{answer},none,A" for n, answer in enumerate(answers)]
+        (path := tmp_path / f"{len(set(answers))}.csv").write_text("\n".join(["question,A,B,answer", *lines]))
+        data = resolve(str(path), task="choice", dev_file=str(path), test_file=str(path))
+        return RUN.replace(data=data, method="cet")
+
+    few, many = run_on(["same", "same", *(f"word{n}" for n in range(38))]), run_on(["same"] * 40)
+    assert few.concerns()[0].startswith("Only 2 of 40 training questions of 39.csv")
+    assert many.concerns() == few.replace(method="finetune").concerns() == []
+    assert (few.passes(few.data.load().train), many.passes(many.data.load().train)) == (1.05, 6)
+
+
+def test_the_time_is_forecast_before_anything_is_downloaded(monkeypatch):
+    for source in (Data, Model):
+        monkeypatch.setattr(source, "downloads", lambda self: ["it"])
+    monkeypatch.setattr(forecast, "operations_a_second", lambda precision: 1e11)
+    large = ChoiceRun(data=Data(name="siqa"), model=Model(name="FacebookAI/roberta-large"))
+    base = large.replace(model=Model(name="FacebookAI/roberta-base"))
+    # Twice the layers, each (4/3)² times as large.
+    assert forecast.seconds_for(large) / forecast.seconds_for(base) == pytest.approx(32 / 9, rel=0.01)
+    assert forecast.seconds_for(base.replace(model=Model(name="someone/unknown"))) is None

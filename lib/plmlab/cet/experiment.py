@@ -25,6 +25,8 @@ from plmlab.training.recipe import Recipe
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.using import Using, method_in
 
+FEW_REFERENCES = 0.1  # the share of questions with one; OpenBookQA has 0.18
+
 
 def overlap_with_training(train_rows: Sequence[Choice], test_rows: Sequence[Choice]) -> dict[str, np.ndarray]:
     """For each test row, whether its gold answer and whether its question occur in training."""
@@ -99,6 +101,29 @@ class ChoiceRun(Run):
         ]
         variant = ",".join(f"{name}={value}" for name, value in changes if value is not None)
         return Identity(self.model.label, self.method.name, self.data.label, variant)
+
+    def references_a_row(self, rows: Sequence[Choice]) -> np.ndarray:
+        """Without word vectors, so below threshold 1 it is only a lower bound."""
+        identical = self.references.replace(threshold=max(self.references.threshold, 1))
+        return (identical.find(gold_answers(rows), self.seed) >= 0).sum(1)
+
+    def passes(self, rows: Sequence[Choice]) -> float:
+        """Through the model, for each training row: what the time of training is forecast by."""
+        if not self.method.lacks("references"):
+            return 1 + float(self.references_a_row(rows).mean())
+        return 2 if self.method.name == "r3f" else 1
+
+    def concerns(self) -> list[str]:
+        if self.method.lacks("references") or self.references.threshold < 1:
+            return []
+        counts = self.references_a_row(self.data.load().train)
+        if np.mean(counts > 0) >= FEW_REFERENCES:
+            return []
+        return [
+            f"Only {np.count_nonzero(counts):,} of {len(counts):,} training questions of {self.data.label} "
+            "share their answer with another, so CET will be almost plain fine-tuning. "
+            "A `threshold` below 1 also takes similar answers."
+        ]
 
     def execute(self, work: Work) -> Result:
         splits = self.data.load()

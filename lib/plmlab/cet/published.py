@@ -9,7 +9,7 @@ TITLES = {
     "piqa": "PIQA",
     "siqa": "Social IQa",
 }
-TRAINING_ROWS = dict(zip(TITLES, [8520, 4957, 2251, 1119, 7208, 14275, 31456], strict=True))
+TRAINING_ROWS = {"csqa": 8520, "obqa": 4957}
 METHODS = {
     "finetune": "Fine-tuning",
     "bss": "BSS",

@@ -15,27 +15,37 @@ BYTES_A_TOKEN = 4.5
 EFFICIENCY = 0.6  # of a bare matrix product's speed, which a training step reaches
 DECODING = 10  # how many forward passes a generated token costs as much as: its products are thin
 SECONDS_A_STEP = 0.02  # Python and kernel launches, which bound a small model on a GPU
+SPLIT_SHARES = {"train": 0.8, "dev": 0.1, "test": 0.1}
+SHAPES = {  # the width, layers and generated words of the profiles' models, for before they are downloaded
+    "all-MiniLM-L6-v2": (384, 6, 0),
+    "bert-base-uncased": (768, 12, 0),
+    "bert-base-multilingual-cased": (768, 12, 0),
+    "roberta-base": (768, 12, 0),
+    "xlm-roberta-base": (768, 12, 0),
+    "roberta-large": (1024, 24, 0),
+    "t5-small": (512, 6, 32128),
+    "t5-base": (768, 12, 32128),
+}
 
 
 def forecast(pending: Sequence[Run]) -> str:
     """A sentence, or nothing if none of the runs trains. Downloads nothing."""
-    trained = [run for run in pending if run.trains and getattr(run, "recipe", None)]
+    trained: list[Any] = [run for run in pending if run.trains and getattr(run, "recipe", None)]
     costs = [seconds for run in trained if (seconds := seconds_for(run)) is not None]
     if not costs:
         return "The time of training can be told once its data and model are here." if trained else ""
     runs = "1 run" if len(costs) == 1 else f"{len(costs)} runs"
+    early = ", or less where patience ends a run" if any(run.recipe.patience for run in trained) else ""
     others = f" That leaves out {len(pending) - len(costs)} more." if len(pending) > len(costs) else ""
-    return f"Training {runs} will take roughly {duration(sum(costs))} on this machine.{others}"
+    return f"Training {runs} will take roughly {duration(sum(costs))} on this machine{early}.{others}"
 
 
 def seconds_for(run: Any) -> float | None:
-    """For a run with a recipe. None if its data or model has yet to be downloaded, or it has none."""
-    if any(source.downloads() for source in run.inputs()):
-        return None
+    """For a run with a recipe. None if there is no telling the size of its data or model."""
     # A run's first field with data is what it trains on.
     fields = ([part for part in parts_of([value]) if isinstance(part, Data)] for _, value in run)
-    splits = [data.load() for data in next(filter(None, fields), [])]
-    train = [row for split in splits for row in split.train]
+    sets = [rows_of(data) for data in next(filter(None, fields), [])]
+    train = [row for examples, _ in sets for row in examples]
     if not train or not (shape := shape_of(run)):
         return None
     weights, weights_a_word = shape
@@ -44,33 +54,44 @@ def seconds_for(run: Any) -> float | None:
     read = max(read, getattr(run, "padded_tokens", 0))  # where it reads more than the row itself
     reading, writing = 2 * read * weights, 2 * written * weights_a_word  # operations in a row's forward pass
 
-    def limited(rows: int, setting: str) -> int:
+    def limited(split: str, setting: str) -> int:
+        rows = sum(sizes[split] for _, sizes in sets)
         return min(rows, getattr(run, setting, None) or rows)
 
-    rows = limited(len(train), "train_rows")
+    rows = limited("train", "train_rows")
     steps = run.recipe.total_steps(rows)
     evaluations = -(-steps // (run.recipe.evaluate_every or run.recipe.steps_per_epoch(rows)))
-    tested = limited(sum(len(split.test) for split in splits), "test_rows")
-    scored = tested + evaluations * limited(sum(len(split.dev) for split in splits), "watched_rows")
-    operations = 3 * (reading + writing) * steps * min(run.recipe.batch_size, rows)
+    scored = limited("test", "test_rows") + evaluations * limited("dev", "watched_rows")
+    passes = run.passes(train) if hasattr(run, "passes") else 1
+    operations = 3 * passes * (reading + writing) * steps * min(run.recipe.batch_size, rows)
     operations += (reading + DECODING * writing) * scored
     return operations / (EFFICIENCY * operations_a_second(run.recipe.precision)) + steps * SECONDS_A_STEP
+
+
+def rows_of(data: Data) -> tuple[list[Any], dict[str, int]]:
+    """Training rows, and each split's size. For a set that isn't here, the sample's rows and a guess."""
+    if not data.downloads():
+        splits = data.load()
+        return splits.train, {split: len(getattr(splits, split)) for split in SPLIT_SHARES}
+    sizes = {split: round(share * data.published) for split, share in SPLIT_SHARES.items()}
+    sizes = {split: min(rows, getattr(data, split) or rows) for split, rows in sizes.items()}
+    return data.replace(sample=True).load().train if sizes["train"] else [], sizes
 
 
 def shape_of(run: Run) -> tuple[float, float] | None:
     """The weights that a token of the input passes through, and those that a generated one does."""
     parts: list[Any] = [run, *parts_of(run)]
-    pretrained = next((part.config() for part in parts if hasattr(part, "config")), None)
-    sized = next((part for part in parts if hasattr(part, "width")), None)
-    if sized:  # an encoder-decoder from random weights
-        width, layers = sized.width, sized.layers
-        words = getattr(sized, "vocabulary", 0) or getattr(pretrained, "vocab_size", 0)
-    elif pretrained:
-        width, layers = pretrained.hidden_size, getattr(run, "layers", None) or pretrained.num_hidden_layers
-        words = pretrained.vocab_size if pretrained.is_encoder_decoder else 0
-    else:
+    model = next((part for part in parts if hasattr(part, "config")), None)
+    shape = model and SHAPES.get(model.label)
+    if model and not model.downloads():
+        config = model.config()
+        shape = config.hidden_size, config.num_hidden_layers, config.vocab_size * config.is_encoder_decoder
+    if sized := next((part for part in parts if hasattr(part, "width")), None):  # from random weights
+        shape = sized.width, sized.layers, getattr(sized, "vocabulary", 0) or (shape[2] if shape else 0)
+    if not shape:
         return None
-    encoder = 12 * layers * width**2
+    width, layers, words = shape
+    encoder = 12 * (getattr(run, "layers", None) or layers) * width**2
     return encoder, (4 / 3 * encoder + words * width if words else encoder)
 
 

@@ -13,6 +13,7 @@ import pytest
 from plmlab.runner import places
 from plmlab.runner.notebooks import (
     Notebook,
+    begins,
     notebook_paths,
     profile_paths,
     read_profile,
@@ -56,7 +57,7 @@ def test_no_cell_assigns_to_a_parameter(path):
 @pytest.mark.parametrize("profile", profile_paths(FOLDER))
 def test_profile_fits_the_notebooks(profile):
     resolved = resolve(FOLDER, select(FOLDER, []), profile, [])
-    assert read_profile(FOLDER, profile).keys() <= resolved.keys()
+    assert all(any(begins(name, start) for name in resolved) for start in read_profile(FOLDER, profile))
 
 
 def test_the_committed_results_are_the_cpu_profiles_own():

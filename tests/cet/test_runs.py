@@ -74,7 +74,7 @@ def test_too_few_references_are_said_before_training_and_many_cost_time(tmp_path
     def run_on(answers):
         lines = [f"Question {n}?,{answer},none,A" for n, answer in enumerate(answers)]
         (path := tmp_path / f"{len(set(answers))}.csv").write_text("\n".join(["question,A,B,answer", *lines]))
-        data = resolve(str(path), task="choice", dev_file=str(path), test_file=str(path))
+        data = resolve(str(path), profile="quick", task="choice", dev_file=str(path), test_file=str(path))
         return RUN.replace(data=data, method="cet")
 
     few, many = run_on(["same", "same", *(f"word{n}" for n in range(38))]), run_on(["same"] * 40)

@@ -1,6 +1,7 @@
 """CET in the transformers Trainer, against our own loop."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,3 +91,14 @@ def test_a_question_is_scored_alone_and_never_gets_an_option_that_it_lacks(model
 def test_a_bad_row_is_named(model, row, message, tmp_path):
     with pytest.raises(InputError, match=message):
         trainer_for(model, tmp_path, [row])
+
+
+def test_the_example_in_the_docs(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save_pretrained("tiny")
+    TINY.tokenizer().save_pretrained("tiny")
+    page = (Path(__file__).parents[2] / "docs" / "studies" / "cet.md").read_text("utf-8")
+    example, names = page.split("```python\n")[1].split("```")[0], {}
+    exec(example.replace("sentence-transformers/all-MiniLM-L6-v2", "tiny"), names)
+    assert names["logits"].shape == (2, 3)
+    assert [len(group) for group in names["trainer"].train_dataset] == [2, 2]

@@ -172,6 +172,6 @@ def test_one_cell_of_notebook_03_puts_it_beside_cet(tmp_path, monkeypatch):
         for source in code_cells("03_cet_training", **small, **no_more):
             exec(f"{CELL}\nyours = [Damped.using(share=0)]" if "yours = []" in source else source, names)
     scores, gains = (pd.read_csv(tmp_path / f"results/smoke/cet_{name}.csv") for name in ("accuracy", "gain"))
-    assert scores["method"].tolist() == ["Fine-tuning", "CET", "Your Damped share=0.0"]
-    assert gains.set_index("CET against").loc["Your Damped share=0.0", ["low", "high"]].notna().all()
-    assert ("OpenBookQA", "Your Damped share=0.0") in names["gains"]  # the figure's rows
+    assert scores["method"].tolist() == ["Fine-tuning", "CET", "Your Damped share=0"]
+    assert gains.set_index("CET against").loc["Your Damped share=0", ["low", "high"]].notna().all()
+    assert ("OpenBookQA", "Your Damped share=0") in names["gains"]  # the figure's rows

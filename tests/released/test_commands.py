@@ -31,6 +31,7 @@ SELECTED = {
     "07": "07 grounded generation",
     "08": "08 report",
 }
+ADDED = {"03_cet_baselines"}  # work that the release did not have
 
 
 def each(command):
@@ -111,7 +112,8 @@ def test_only_selects_the_same_work(number):
     whole = [notebook.name for notebook in select(notebook_folder(), [number])]
     assert whole
     for word in SELECTED[number].split():
-        assert [notebook.name for notebook in select(notebook_folder(), [word])] == whole
+        chosen = [notebook.name for notebook in select(notebook_folder(), [word])]
+        assert set(whole) - ADDED <= set(chosen) <= set(whole)
 
 
 @each("inspect")

@@ -48,4 +48,4 @@ def method_title(run: ChoiceRun, **usual: Any) -> str:
         plain = choice_method(method.name, **usual).settings
         name = METHODS.get(method.name, method.name)
         changes = {key: value for key, value in method.settings.items() if value != plain[key]}
-    return " ".join([name, *(f"{key}={value}" for key, value in changes.items())])
+    return " ".join([name, *(f"{key}={value}".removesuffix(".0") for key, value in changes.items())])

@@ -26,7 +26,7 @@ LOGITS = r"logits?|log[\W_]*prob(?:s|ability|abilities)?|logp|z"
 PROBABILITIES = r"prob(?:s|as?|ability|abilities)?|softmax|p"
 STEM = rf"(?:(?:y|pred|predicted|class)[\W_]*)*(?:({LOGITS})|({PROBABILITIES})|scores?|outputs?|predictions)"
 NAME_FORMS = (
-    rf"(?P<stem>{STEM})(?:(?:[\W_]+|(?=\d))(?P<name>.+?)[)\]]?)?",  # y_prob, logit_cat, p0, P(cat)
+    rf"(?P<stem>{STEM})(?:(?:[\W_]+?(?=-\d)|[\W_]+|(?=\d))(?P<name>.+?)[)\]]?)?",  # y_prob, p_-1, P(cat)
     rf"(?P<name>.+?)[\W_]+(?P<stem>{STEM})\)?",  # cat_prob
     r"(?P<stem>\D*?)(?P<name>\d+)\]?",  # 0, out0
     r"(?P<stem>[^_.]+)[_.](?P<name>.+)",  # model.cat
@@ -156,7 +156,7 @@ def evident_series(columns: Sequence[Column], labels: set[str]) -> list[list[Col
     groups = defaultdict(list)
     for column in columns:
         if spelled(column.name) in labels or not BOOKKEEPING.fullmatch(key(column.name)):
-            groups[column.stem, column.name.isdigit()].append(column)
+            groups[column.stem, column.name.removeprefix("-").isdigit()].append(column)
     found, by_number = [], all(label.lstrip("-").isdigit() for label in labels)
     for (stem, numbered), group in groups.items():
         names = [spelled(column.name) for column in group]

@@ -3,12 +3,16 @@ import io
 import json
 import shutil
 
+import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from plmlab.calibration.experiment import CalibrationRun
+from plmlab.calibration.logit_files import read_logits
+from plmlab.commands.calibrate import calibrate_file
+from plmlab.commands.compare import compare_systems
 from plmlab.commands.predict import predict_file
-from plmlab.data import Data
+from plmlab.data import Data, resolve
 from plmlab.errors import InputError
 from plmlab.models.source import Model
 from plmlab.options import Options
@@ -82,12 +86,13 @@ def test_unlabelled_questions_get_their_options_text(store, predict):
     ]
     *rows, short = predict("swag", table)[0]
     chosen = record.arrays["test_logits"].argmax(1)
-    assert list(short) == ["question", "option", "answer", "confidence"]
+    assert list(short) == ["question", "option", "answer", "confidence", *(f"prob_{c}" for c in "ABCD")]
     assert [row["option"] for row in rows] == ["ABCD"[i] for i in chosen]
     assert [row["answer"] for row in rows] == [
         row.options[i] for row, i in zip(questions, chosen, strict=True)
     ]
     assert float(short["confidence"]) >= 0.5  # of two options, not four
+    assert (short["prob_C"], short["prob_D"]) == ("0", "0")
 
 
 def test_text_stays_text_and_an_unknown_label_does_no_harm(predict, changed, tmp_path):
@@ -136,7 +141,7 @@ def test_a_file_with_another_number_of_texts_is_refused_with_the_fix(predict, ch
     assert predict("snli", renamed, columns={"text_pair": "reply"})[0] == predict("snli", PAIR)[0]
     with pytest.raises(InputError, match=r"takes one text.*--column text_pair=`"):
         predict(changed(texts=1), PAIR)
-    assert list(predict(changed(texts=1), PAIR, columns={"text_pair": ""})[0][0]) == [
+    assert list(predict(changed(texts=1), PAIR, columns={"text_pair": ""})[0][0])[:3] == [
         "text",
         "label",
         "confidence",
@@ -176,3 +181,65 @@ def test_a_model_says_that_it_has_no_temperature_and_is_refused_when_damaged(pre
     (folder / "classifier.json").unlink()
     with pytest.raises(InputError, match="no kept classifier"):
         predict(folder, table)
+
+
+def test_calibrate_reads_the_probabilities_of_questions(store, predict, tmp_path, capsys):
+    arrays, output = store[1]["choice"].arrays, tmp_path / "out.csv"
+    rows = [(row.question, *row.options, "ABCD"[row.answer]) for row in SWAG.load().test]
+    predict("swag", [("question", *"ABCD", "answer"), *rows], output=output)
+    calibrate_file(output, as_json=True)
+    report, logits = json.loads(capsys.readouterr().out), arrays["test_logits"] / 0.2
+    assert report["accuracy"] == pytest.approx(np.mean(logits.argmax(1) == arrays["test_labels"]))
+    losses = -log_softmax(logits, axis=1)[range(len(rows)), arrays["test_labels"]]
+    assert report["nll"] == pytest.approx(losses.mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["-1 0 1", "1 2 3", "10 20 30", "PlayMusic GetWeather Other", "gold id text", "=a b(c) 猫", "other 1 2"],
+)
+def test_the_file_is_read_back_whatever_the_labels_are_called(store, predict, changed, tmp_path, labels):
+    names, arrays, output = labels.split(), store[1]["label"].arrays, tmp_path / "out.csv"
+    gold = arrays["test_labels"] % 2  # the third label is in no row
+    rows = [
+        (row.text, row.text_pair, names[index]) for row, index in zip(SNLI.load().test, gold, strict=True)
+    ]
+    predict(changed(labels=names), [(*PAIR[0], "label"), *rows], output=output)
+    found = read_logits(output)
+    assert found.labels.tolist() == gold.tolist()
+    assert found.logits == pytest.approx(log_softmax(arrays["test_logits"] / 0.2, axis=1), abs=1e-3)
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """Three seeds, kept from a file whose columns had to be named. `text` is not the one to read."""
+    out = tmp_path_factory.mktemp("own")
+    rows = [f"note,Sentence number {n},{'ab'[n % 2]}\n" for n in range(30)]
+    (out / "mine.csv").write_text("text,Satz,Klasse\n" + "".join(rows))
+    data = resolve(str(out / "mine.csv"), profile="smoke", columns={"text": "Satz", "label": "Klasse"})
+    run = CalibrationRun(data=data, model=Model(name="tiny-bert"), recipe=Recipe(steps=1), keep=True)
+    return out, [execute(run.replace(seed=seed), Options(out=out)) for seed in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("table", "columns", "read"),
+    [
+        ([("text", "Satz", "Klasse"), ("no", "yes", "a")], {}, ("yes", "a")),
+        ([("text", "Satz"), ("no", "yes")], {}, ("yes", None)),
+        ([("text", "label"), ("yes", "b")], {}, ("yes", "b")),
+        ([("Neu", "Satz", "Klasse"), ("yes", "no", "a")], {"text": "Neu"}, ("yes", "a")),
+    ],
+)
+def test_a_kept_model_remembers_its_columns_wherever_it_goes(own, predict, tmp_path, table, columns, read):
+    (row,), _ = predict(shutil.copytree(own[1][0].kept, tmp_path / "moved"), table, columns=columns)
+    assert (row["text"], row.get("gold")) == read
+
+
+def test_a_pattern_gives_every_seed_in_a_file_that_compare_reads(own, store, tmp_path, capsys):
+    out, both = own[0], tmp_path / "seeds.csv"
+    predict_file("mine*", out / "mine.csv", out=out, output=both)
+    compare_systems(str(both), str(both), metric="nll", as_json=True)
+    report = json.loads(capsys.readouterr().out)
+    assert (report["seeds"], report["rows"], report["paired"], report["difference"]) == (3, 30, True, 0)
+    with pytest.raises(InputError, match="more than their seeds"):
+        predict_file("tiny*", out / "mine.csv", out=store[0])

@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from plmlab.errors import unknown
+from plmlab.errors import InputError, unknown
+from plmlab.options import project_folder
 
 
 class Profile(NamedTuple):
@@ -22,6 +23,12 @@ PROFILES = {
 
 
 def find_profile(name: str) -> Profile:
-    if name not in PROFILES:
-        raise unknown("profile", name, PROFILES)
-    return PROFILES[name]
+    """A profile of the user's own is a file beside ours, and takes real data alone."""
+    if name in PROFILES:
+        return PROFILES[name]
+    own = [path.stem for path in (project_folder() / "notebooks" / "profiles").glob("*.yaml")]
+    if name not in own:
+        raise unknown("profile", name, {*PROFILES, *own})
+    if "-" in name:  # in the name of a folder of results, the changed settings follow a hyphen
+        raise InputError(f"A profile's name has no hyphen. Call the file {name.replace('-', '_')}.yaml.")
+    return Profile(sample="never")

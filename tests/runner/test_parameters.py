@@ -1,6 +1,7 @@
 """From what was typed to the values in the parameters cell. No kernel is needed."""
 
 import os
+from pathlib import Path
 from typing import Any, Literal
 
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 
 from plmlab.commands.notebooks import copy_notebooks
 from plmlab.errors import InputError
-from plmlab.runner.notebooks import notebook_folder, resolve, select
+from plmlab.profiles import find_profile
+from plmlab.runner.notebooks import beside_the_data, notebook_folder, read_profile, resolve, select
 from plmlab.runner.parameters import read_parameters, write_parameters
 from plmlab.runner.values import Bare, convert
 
@@ -218,3 +220,58 @@ def test_a_dotted_key_reaches_into_a_dict_of_dicts():
     assert recipes.with_entry(before, "a.csv.epochs", "2") == {"a.csv": {"epochs": 2, "warmup": 0.1}}
     assert recipes.with_entry(before, "a.csv", "{epochs: 2}") == {"a.csv": {"epochs": 2}}
     assert recipes.with_entry(before, "b.epochs", "3") == before | {"b": {"epochs": 3}}
+
+
+def test_a_section_serves_the_notebooks_whose_names_begin_with_it_and_the_longest_wins(project, tmp_path):
+    project.notebook("01_a", parameters="k: int = 1\nlr: float = 0.1")
+    project.notebook("01_a_more", parameters="k: int = 1\nlr: float = 0.1\nrows: int = 1")
+    project.notebook("01_about", parameters="k: int = 1")
+    project.profile("cpu", "01_a_more: {k: 1}\n01_a: {k: 2, lr: 0.5, rows: 7}")
+    resolved = values("cpu")
+    assert resolved == {
+        "01_a": {"profile": "cpu", "k": 2, "lr": 0.5},
+        "01_a_more": {"profile": "cpu", "k": 1, "lr": 0.5, "rows": 7},
+        "01_about": {"profile": "cpu", "k": 1},
+    }
+    assert values("cpu", only=["more"]) == {"01_a_more": resolved["01_a_more"]}
+    copy_notebooks(tmp_path / "copy", "smoke")
+    os.chdir(tmp_path / "copy")
+    assert values("cpu") == resolved
+
+
+@pytest.mark.parametrize("section", ["{sed: 1}", "{lr: fast}"])
+def test_a_profiles_mistake_is_refused_although_its_notebook_is_not_chosen(project, section):
+    project.notebook("01_a")
+    project.notebook("02_b", parameters=CELL)
+    project.profile("cpu", f"02_b: {section}")
+    with pytest.raises(InputError, match=r"^cpu\.yaml, 02_b"):
+        values("cpu", only=["01"])
+
+
+def test_the_deciding_profile_has_real_data_and_seeds_that_no_pilot_has_seen():
+    folder = Path(__file__).parents[2] / "notebooks"
+    seeds = [section["seeds"] for section in read_profile(folder, "deciding").values() if "seeds" in section]
+    assert min(int(seed) for listed in seeds for seed in listed) >= 10
+    assert find_profile("deciding").sample == "never"
+
+
+@pytest.mark.parametrize(
+    ("only", "keys", "left_out"),
+    [
+        ("01", "dataset", ["01_a_none"]),
+        ("01", "dataset columns k", ["01_a_none", "01_a_some"]),
+        ("01 some", "dataset columns", ["01_a_none"]),
+        ("01", "columns", []),
+        ("01", "dataset steps", []),  # no notebook takes both
+        ("01 02", "dataset other", ["01_a_none"]),
+    ],
+)
+def test_with_a_dataset_only_the_notebooks_of_a_number_that_can_read_it_run(project, only, keys, left_out):
+    project.notebook("01_a_all", parameters="k: int = 1\ndataset: str = ''\ncolumns: dict[str, str] = {}")
+    project.notebook("01_a_none", parameters="k: int = 1\nsteps: int = 1")
+    project.notebook("01_a_some", parameters="k: int = 1\ndataset: str = ''")
+    project.notebook("02_b", parameters="other: int = 1")
+    chosen = select(notebook_folder(), only.split())
+    assert [
+        notebook.name for notebook in beside_the_data(chosen, only.split(), set(keys.split()))
+    ] == left_out

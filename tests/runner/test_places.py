@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 from unittest import mock
 
+import pandas as pd
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -15,6 +16,7 @@ from traitlets.config import Config
 from plmlab.commands.run import run_notebooks
 from plmlab.errors import InputError
 from plmlab.options import Options
+from plmlab.reporting.contents import read_contents
 from plmlab.runner import batch, places
 from plmlab.runner.kernel import Failure
 from plmlab.runner.notebooks import select
@@ -46,15 +48,20 @@ def notebook(project, monkeypatch):
     def execute(document, environment, scratch, watch):
         names = {"Toy": Toy}
         with mock.patch.dict(os.environ, environment):
-            for cell in document.cells:
-                exec(cell.source, names)
+            for number, cell in enumerate(document.cells, 1):
+                try:
+                    exec(cell.source, names)
+                except InputError as error:
+                    return Failure(number, str(error), bad_input=True)
 
     monkeypatch.setattr(batch, "execute", execute)
 
 
-def run(profile="quick", *, out=None, place=None, replace=False, reuse=False, **changes):
+def run(profile="quick", *, only=(), out=None, place=None, replace=False, reuse=False, **changes):
     options = Options(out=Path(out or ".").resolve(), place=place, reuse=reuse)
-    return run_notebooks(profile, [], [*changes.items()], None, options, out_given=bool(out), replace=replace)
+    return run_notebooks(
+        profile, [*only], [*changes.items()], None, options, out_given=bool(out), replace=replace
+    )
 
 
 def stored(out="."):
@@ -156,6 +163,65 @@ def test_a_failure_changes_no_stored_file(monkeypatch):
     monkeypatch.setattr(batch, "execute", mock.Mock(return_value=Failure(2, "No.")))
     assert run("cpu") == 1
     assert {path: data for path, data in files("cpu").items() if ".failed" not in path.name} == committed
+
+
+def test_a_profile_of_ones_own_name(project):
+    project.profile("mine", "01_a: {k: 8}")
+    assert (run("mine"), stored()) == (0, {"mine": 8})
+    project.profile("mine-2", "01_a: {k: 8}")
+    for name, cause in (("mien", "Did you mean 'mine'"), ("mine-2", "Call the file mine_2")):
+        with pytest.raises(InputError, match=cause):
+            run(name)
+
+
+def test_a_mistake_that_only_a_later_notebook_can_see_stops_the_first_from_training(project, capsys):
+    check = 'from plmlab.errors import check_known\ncheck_known("key", recipe, ["a", "b"])'
+    project.notebook("02_b", ("runs", check), "open('went on', 'w').close()", parameters=PARAMETERS)
+    project.profile("mine", "02_b: {recipe: {c: 1}}")
+    assert run("mine") == 2
+    assert "02_b, cell 2: Unknown key 'c'" in capsys.readouterr().err
+    assert (Path("runs").exists(), Path("went on").exists()) == (False, False)
+    project.profile("mine", "02_b: {recipe: {a: 3}}")
+    assert (run("mine"), stored()) == (0, {"mine": 1})
+
+
+@pytest.fixture(params=["0.1", "0.2"])
+def split(request, project):
+    """Results of the notebook 01_a, which is now two. Returns the files of those results."""
+
+    def notebook(name, *tables):
+        cells = [LAB.replace("01_a", name), RUNS, TRAIN, *(TABLE.replace('"t"', repr(t)) for t in tables)]
+        claims = f"lab.claims([plmlab.reporting.claims.Claim(text) for text in {tables}])"
+        project.notebook(name, *cells, claims, "lab.finish()", parameters=PARAMETERS)
+
+    notebook("01_a", "t", "u", "dropped")
+    run()
+    if request.param == "0.1":
+        contents, claims = Path("results/quick/contents/01_a.json"), Path("results/quick/claims.csv")
+        contents.write_text(read_contents(claims.parent)["01_a"].model_dump_json(exclude={"parameters"}))
+        pd.read_csv(claims).drop(columns="notebook").to_csv(claims, index=False)
+    Path("notebooks/01_a.ipynb").unlink()
+    notebook("01_a_first", "t")
+    notebook("01_a_second", "u")
+    return files("quick")
+
+
+def test_a_split_notebooks_results_give_way_to_its_parts_before_the_report_runs(split, project):
+    seen = "' '.join(sorted(os.listdir('results/quick/contents')))"
+    project.notebook("02_report", f"import os, pathlib; pathlib.Path('seen').write_text({seen})")
+    assert run() == 0
+    results = Path("results/quick")
+    assert Path("seen").read_text() == "01_a_first.json 01_a_second.json"
+    assert sorted(path.name for path in results.glob("*.csv")) == ["claims.csv", "t.csv", "u.csv"]
+    assert pd.read_csv(results / "claims.csv")["claim"].tolist() == ["t", "u"]
+    assert not (results / "notebooks" / "01_a.ipynb").exists()
+
+
+def test_they_stay_whole_beside_one_part_or_other_settings(split):
+    run(only=["first"])
+    run(out=".", k="2")
+    assert files("quick") == split
+    assert stored() == {"quick": 1, "quick-2": 1, "quick-k=2": 2}
 
 
 @pytest.fixture

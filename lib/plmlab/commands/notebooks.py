@@ -7,7 +7,15 @@ import nbformat
 
 from plmlab.errors import InputError
 from plmlab.files import write_text
-from plmlab.runner.notebooks import Notebook, notebook_folder, notebook_paths, profile_paths, resolve, select
+from plmlab.runner.notebooks import (
+    Notebook,
+    begins,
+    notebook_folder,
+    notebook_paths,
+    profile_paths,
+    resolve,
+    select,
+)
 
 
 def copy_notebooks(destination: Path, profile: str) -> None:
@@ -29,11 +37,13 @@ def copy_notebooks(destination: Path, profile: str) -> None:
     for name, path in profile_paths(source).items():
         # Each profile becomes its differences from the new defaults, so that it still means what it meant.
         lines = [f"# {name}: what differs from the parameters cells, which hold the profile {profile}.\n"]
+        written: dict[str, list[str]] = {}
         for section, values in resolve(source, notebooks, name, []).items():
+            inherited = {key for start, keys in written.items() if begins(section, start) for key in keys}
+            changed = {key for key, value in values.items() if value != defaults[section][key]} | inherited
+            written[section] = [key for key in values if key in changed - {"profile"}]
             lines.append(f"{section}:\n")
-            for key, value in values.items():
-                if key != "profile" and value != defaults[section][key]:
-                    lines.append(f"  {key}: {json.dumps(value, ensure_ascii=False)}\n")
+            lines += [f"  {key}: {json.dumps(values[key], ensure_ascii=False)}\n" for key in written[section]]
         files[target / "profiles" / path.name] = path.read_text("utf-8") if unchanged else "".join(lines)
 
     for path, text in files.items():

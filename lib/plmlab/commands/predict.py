@@ -1,8 +1,11 @@
-"""`plmlab predict`: a kept classifier's answers to a file, with calibrated confidence."""
+"""`plmlab predict`: a kept model's answers to a file, with calibrated probabilities."""
 
+import json
+import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from string import ascii_uppercase
 
@@ -10,17 +13,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from plmlab.data import Choice, Labelled, label_key, read_examples
+from plmlab.data import Choice, Labelled, label_key, read_examples, read_table
+from plmlab.data.columns import ANSWER_ROLE, count_known
+from plmlab.data.examples import TASKS
 from plmlab.errors import InputError
 from plmlab.files import write_text
 from plmlab.metrics.temperature import HIGHEST
 from plmlab.options import project_folder
 from plmlab.reporting.tables import to_csv
-from plmlab.training.store.record import RECORD
+from plmlab.training.store.listing import finished_in, listed, named
+from plmlab.training.store.record import COLUMNS, read_record, reading
 
 HOW_TO_KEEP = "Run its notebook with `--set keep=true`."
 NOT_CSV = (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv", ".gz")
-LISTED = 20
 Marked = tuple[pd.DataFrame, list[bool]]
 """The table of predictions, and whether each one that has a gold answer is right."""
 
@@ -37,10 +42,28 @@ def predict_file(
 ) -> None:
     if output:
         check_output(output, file)
-    folder = find_model(run, (out or project_folder()).expanduser() / "runs")
+    folders = find_models(run, (out or project_folder()).expanduser() / "runs")
     if not file.is_file():
         raise InputError(f"There is no file {file}.")
+    frames = []
+    for folder in folders:
+        if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
+            say(f"Run: {folder.parent.name}")
+        mapping = with_remembered(columns or {}, folder, file, encoding)
+        frames.append(answers_of(folder, file, output, mapping, answer_format, encoding))
+        if folders[1:]:
+            frames[-1].insert(0, "seed", read_record(folder.parent).seed)
+    write_frame(pd.concat(frames), output)
 
+
+def answers_of(
+    folder: Path,
+    file: Path,
+    output: Path | None,
+    columns: Mapping[str, str],
+    answer_format: str,
+    encoding: str | None,
+) -> pd.DataFrame:
     # Imported only now, so that a wrong name is refused at once.
     from safetensors import SafetensorError
 
@@ -52,7 +75,7 @@ def predict_file(
 
         if not is_translator(folder):
             raise InputError(f"{folder} holds no kept classifier or translator.")
-        return write_frame(translate_file(folder, file, output, columns, encoding), output)
+        return translate_file(folder, file, output, columns, encoding)
     try:
         classifier, temperature = load_kept(folder.resolve())
     except (OSError, ValueError, KeyError, SafetensorError) as error:
@@ -66,10 +89,8 @@ def predict_file(
     items = classifier.encode([replace(row, **{gold: None}) for row in rows])
     # In bfloat16 a row's confidence would depend on the rows that share its batch.
     logits = predict_logits(classifier, items, precision="float32").astype(np.float64)
-    chosen, confidence = logits.argmax(1), softmax(logits / temperature, axis=1).max(1)
-
-    if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
-        say(f"Run: {folder.parent.name}")
+    names = form.labels or [letter(index) for index in range(max(item.classes for item in items))]
+    chosen, probabilities = logits.argmax(1), softmax(logits[:, : len(names)] / temperature, axis=1)
     if cut := sum(item.cut for item in items):
         say(f"{cut:,} of {len(items):,} rows were too long for the model, and were cut.")
     if temperature in (1, HIGHEST):
@@ -77,8 +98,9 @@ def predict_file(
     frame, hits = labelled(rows, chosen, form.labels) if task == "label" else answered(rows, chosen)
     if hits:
         say(f"Accuracy: {np.mean(hits):.1%} on the {len(hits):,} rows with a gold {gold}.")
-    frame.insert(frame.columns.get_loc("gold"), "confidence", confidence)
-    write_frame(frame.dropna(axis="columns", how="all"), output)  # no second text, or no gold
+    frame.insert(frame.columns.get_loc("gold"), "confidence", probabilities.max(1))
+    frame = frame.dropna(axis="columns", how="all")  # no second text, or no gold
+    return with_probabilities(frame, probabilities, names)
 
 
 def write_frame(frame: pd.DataFrame, output: Path | None) -> None:
@@ -124,31 +146,74 @@ def check_output(output: Path, file: Path) -> None:
 
 def find_model(run: str, store: Path) -> Path:
     """The model of `run`: an id, a part of one that no other kept run has, or a folder."""
-    given = Path(run).expanduser()
-    if (given / "config.json").is_file():
-        return given
-    if (given / RECORD).is_file():
-        matches = [given]
-    else:
-        runs = sorted(path.parent for path in store.glob(f"*/[!.]*/{RECORD}"))
-        matches = [folder for folder in runs if folder.name == run]
-        matches = matches or [folder for folder in runs if run and run.casefold() in folder.name.casefold()]
-        if not matches:
-            ids = listed(folder.name for folder in runs if (folder / "model").is_dir())
-            hint = f"Kept models: {ids}." if ids else f"No run there kept a model. {HOW_TO_KEEP}"
-            raise InputError(f"No run {run!r} in {store} (`--out` names another folder). {hint}")
-    kept = [folder for folder in matches if (folder / "model").is_dir()]
-    if not kept:
+    if len(folders := kept_models(run, store)) > 1:
+        ids = listed(folder.parent.name for folder in folders)
+        raise InputError(f"{run!r} is part of {len(folders)} kept runs' ids. Choose one: {ids}.")
+    return folders[0]
+
+
+def find_models(run: str, store: Path) -> list[Path]:
+    """One model or, for a name with `*`, the seeds of one set-up."""
+    if "*" not in run:
+        return [find_model(run, store)]
+    records = sorted((read_record(model.parent) for model in kept_models(run, store)), key=lambda r: r.seed)
+    setups = {re.sub(r'"seed": \d+', "", json.dumps(record.settings)) for record in records}
+    if len(setups) > 1 or len({record.seed for record in records}) < len(records):
+        ids = listed(record.id for record in records)
+        raise InputError(f"{run!r} names runs that differ in more than their seeds: {ids}.")
+    return [record.folder / "model" for record in records]
+
+
+def kept_models(run: str, store: Path) -> list[Path]:
+    if ((given := Path(run).expanduser()) / "config.json").is_file():
+        return [given]
+    if not (matches := named(run, stored := finished_in(store))):
+        ids = listed(folder.name for folder in stored if (folder / "model").is_dir())
+        hint = f"Kept models: {ids}." if ids else f"No run there kept a model. {HOW_TO_KEEP}"
+        raise InputError(f"No run {run!r} in {store} (`--out` names another folder). {hint}")
+    if not (kept := [folder / "model" for folder in matches if (folder / "model").is_dir()]):
         raise InputError(f"The run {matches[0].name} kept no model. {HOW_TO_KEEP}")
-    if len(kept) > 1:
-        ids = listed(folder.name for folder in kept)
-        raise InputError(f"{run!r} is part of {len(kept)} kept runs' ids. Choose one: {ids}.")
-    return kept[0] / "model"
+    return kept
 
 
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
+def with_remembered(
+    given: Mapping[str, str], model: Path, file: Path, encoding: str | None
+) -> dict[str, str]:
+    """The user's columns, and for the other roles those that the model learnt from, if the file has them."""
+    if not (model / COLUMNS).is_file():
+        return dict(given)
+    with reading(model / COLUMNS) as path:
+        learnt = {role: name for role, name in json.loads(path.read_bytes()).items() if role not in given}
+    parts = {role: [part.strip() for part in name.split(",") if part] for role, name in learnt.items()}
+    try:
+        table = read_table(file, expect=[*learnt.values(), *chain(*parts.values())], encoding=encoding)
+    except InputError:  # lines of text, or a fault that the reading proper will name
+        return dict(given)
+    is_headed = any(count_known(table.header, task, {}) for task in TASKS)
+
+    def has(name: str) -> bool:
+        is_place = name.isdecimal() and not is_headed and int(name) <= len(table.header)
+        return is_place or name in table or name.partition(".")[0] in table
+
+    found = {role: name for role, name in learnt.items() if name in table or all(map(has, parts[role]))}
+    if lacking := [name for role, name in learnt.items() if role not in {*found, *ANSWER_ROLE.values()}]:
+        say(f"{file.name} lacks the training file's {listed(map(repr, lacking))}: the usual names count.")
+        return dict(given)
+    if shown := [f"{role}={name}" for role, name in found.items()]:
+        say(f"Columns, as in training: {', '.join(shown)}.")
+    return found | dict(given)
+
+
+def with_probabilities(frame: pd.DataFrame, probabilities: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
+    """As text, since tables round their numbers, and a loss needs the small ones."""
+    # In `prob_(a)` the signs would pass for punctuation, so where a name has some at an end, all stand bare.
+    bare = not all(re.fullmatch(r"-\d+|\w(.*\w)?", name) for name in names) and not {*names} & {*frame}
+    headings = [name if bare else f"prob_{name}" for name in names]
+    return frame.join(pd.DataFrame(np.char.mod("%.7g", probabilities), columns=headings))
+
+
+def letter(index: int) -> str:
+    return ascii_uppercase[index : index + 1] or str(index + 1)
 
 
 def labelled(rows: Sequence[Labelled], chosen: np.ndarray, names: Sequence[str]) -> Marked:
@@ -172,9 +237,10 @@ def answered(rows: Sequence[Choice], chosen: np.ndarray) -> Marked:
     frame = pd.DataFrame(
         {
             "question": row.question,
-            "option": ascii_uppercase[index : index + 1] or str(index + 1),
+            "option": letter(index),
             "answer": row.options[index],
             "gold": None if row.answer is None else row.options[row.answer],
+            "gold_label": None if row.answer is None else letter(row.answer),
         }
         for row, index in zip(rows, chosen, strict=True)
     )

@@ -8,14 +8,16 @@ import time
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from plmlab.errors import InputError
 from plmlab.options import COMMITTED_PROFILES, Options, is_project, project_folder
+from plmlab.profiles import find_profile
 from plmlab.runner import places
 from plmlab.runner.batch import Batch
-from plmlab.runner.kernel import Stopped
+from plmlab.runner.kernel import Failure, Stopped
 from plmlab.runner.messages import short
-from plmlab.runner.notebooks import notebook_folder, resolve, select
+from plmlab.runner.notebooks import Notebook, beside_the_data, notebook_folder, resolve, select
 from plmlab.training.store.forcing import force_marker, forced_since
 
 
@@ -34,7 +36,8 @@ def run_notebooks(
     if force and options.reuse:
         raise InputError("--force makes runs again and --reuse keeps them: choose one.")
     folder, out, began = notebook_folder(), options.out, int(time.time())
-    notebooks = select(folder, only)
+    find_profile(profile)
+    notebooks = chosen_from(folder, only, {key.partition(".")[0] for key, _ in assignments})
     values, defaults = (resolve(folder, notebooks, profile, changes) for changes in (assignments, []))
     setups = {name: places.setup_for(values[name], defaults[name], assignments, out) for name in values}
     changes = list(dict.fromkeys(chain(*(setup.assignments for setup in setups.values()))))
@@ -48,11 +51,20 @@ def run_notebooks(
         marker = force_marker(out, profile, only, assignments)
         since = forced_since(marker, dry_run=options.dry_run) if force else None
         batch, failures = Batch(profile, data, options.replace(place=place, force_before=since)), {}
+        redraws = options.reuse and profile in COMMITTED_PROFILES and not changes
         try:
+            if not (options.dry_run or redraws or profile == "smoke") and (
+                failure := first_mistake(batch, notebooks[1:], values)
+            ):
+                print("Nothing was trained.", file=sys.stderr)
+                return 2 if failure.bad_input else 1
             for number, notebook in enumerate(notebooks, 1):
                 title = f"[{number}/{len(notebooks)}] {notebook.name}"
                 if failure := batch.run(notebook, values[notebook.name], setups[notebook.name], title):
                     failures[notebook.name] = failure
+                elif not options.dry_run:
+                    unstored = {*failures, *(later.name for later in notebooks[number:])}
+                    retire_forerunner(out, place, notebook.name, unstored)
         except Stopped:
             print("Stopped. Finished runs are kept, and the same command resumes.", file=sys.stderr)
             return 1
@@ -69,6 +81,34 @@ def run_notebooks(
     if force and not options.dry_run:
         marker.unlink(missing_ok=True)
     return 0
+
+
+def chosen_from(folder: Path, only: list[str], keys: set[str]) -> list[Notebook]:
+    notebooks = select(folder, only)
+    for notebook in beside_the_data(notebooks, only, keys):
+        lacking = ", ".join(sorted(keys - notebook.parameters.keys()))
+        print(f"{notebook.name} is left out: it takes no {lacking}. --only can name it.", file=sys.stderr)
+        notebooks.remove(notebook)
+    return notebooks
+
+
+def first_mistake(batch: Batch, later: list[Notebook], values: dict[str, dict[str, Any]]) -> Failure | None:
+    """Only a notebook can check the keys in its dicts, and that must not wait for another's training."""
+    for notebook in later:
+        given, declared = values[notebook.name], notebook.parameters
+        changed = any(given[name] != declared[name].default for name in given.keys() - places.NO_SETTINGS)
+        if changed and (failure := batch.rehearse(notebook, given, f"Checking {notebook.name}")[1]):
+            return failure
+    return None
+
+
+def retire_forerunner(out: Path, place: str, part: str, unstored: set[str]) -> None:
+    """A split notebook's results go once the last of its chosen parts has stored its own."""
+    for old, parts in places.forerunners(out / "results" / place, [part]).items():
+        if old not in parts and unstored.isdisjoint(parts):
+            from plmlab.notebook.draft import retire  # slow to import
+
+            retire(out, place, old)
 
 
 def candidates(

@@ -45,6 +45,19 @@ class Draft:
             path.unlink(missing_ok=True)
 
 
+def retire(out: Path, place: str, notebook: str) -> None:
+    """Remove the results of a notebook whose parts have stored theirs. Its records stay."""
+    results = out / "results" / place
+    before, study = set(files_in(out, place)), read_contents(results)[notebook].study
+    for shared in filter(Path.exists, (results / "runs.csv", results / "claims.csv")):
+        no_rows = pd.DataFrame(columns=tables.read_text_table(shared).columns)
+        tables.replace_rows(shared, study, notebook, no_rows)
+    (results / "contents" / f"{notebook}.json").unlink()
+    copies = {results / "notebooks" / f"{notebook}.ipynb", results / "site" / f"{notebook}.html"}
+    for path in copies | (before - set(files_in(out, place))):
+        path.unlink(missing_ok=True)
+
+
 def files_in(out: Path, place: str) -> Iterator[Path]:
     """The files that we make of the exhibits that a place lists, the report's copies included."""
     results, figures = out / "results" / place, out / "figures" / place

@@ -31,23 +31,27 @@ class Batch:
     options: Options
     notes: set[str] = field(default_factory=set)
 
-    def run(self, notebook: Notebook, values: dict[str, Any], setup: Setup, title: str) -> Failure | None:
-        started = time.monotonic()
+    def rehearse(
+        self, notebook: Notebook, values: dict[str, Any], title: str
+    ) -> tuple[Progress | None, Failure | None]:
+        """Execute the notebook as far as its plan, and write nothing. One without a plan is not started."""
         document = notebook.with_values(values | {"reuse": self.options.reuse})
+        if not (plans := tagged(document, "runs")):
+            return None, None
+        del document.cells[plans[-1] + 1 :]
+        return self._execute(notebook.name, document, title, self.options.replace(dry_run=True))
+
+    def run(self, notebook: Notebook, values: dict[str, Any], setup: Setup, title: str) -> Failure | None:
         if self.options.dry_run:
-            plans = tagged(document, "runs")
-            if not plans:
-                print(describe_plan(notebook.name, values, [], []), flush=True)
-                return None
-            del document.cells[plans[-1] + 1 :]
-        progress, failure = self._execute(document, title, self.options.replace(parameters=setup.parameters))
-        if failure:
-            print(f"{notebook.name}, cell {failure.cell}: {failure.cause}", file=sys.stderr)
-        if self.options.dry_run:
+            planned, failure = self.rehearse(notebook, values, title)
             if not failure:
-                print(describe_plan(notebook.name, values, progress.runs, progress.downloads), flush=True)
+                print(describe_plan(notebook.name, values, planned), flush=True)
             return failure
 
+        started = time.monotonic()
+        document = notebook.with_values(values | {"reuse": self.options.reuse})
+        options = self.options.replace(parameters=setup.parameters)
+        progress, failure = self._execute(notebook.name, document, title, options)
         document.metadata["plmlab"] = {"set": list(setup.assignments)}
         tidy(document, self.profile, machine_paths(self.options.out, self.data, values))
         good = self.options.out / "results" / str(self.options.place) / "notebooks" / f"{notebook.name}.ipynb"
@@ -59,7 +63,7 @@ class Batch:
         return failure
 
     def _execute(
-        self, document: NotebookNode, title: str, options: Options
+        self, name: str, document: NotebookNode, title: str, options: Options
     ) -> tuple[Progress, Failure | None]:
         # Slurm's nodes share the output folder with us, but not the temporary one.
         shared = options.out if options.slurm is not None and not options.dry_run else None
@@ -81,10 +85,14 @@ class Batch:
                 environment["HF_HUB_OFFLINE"] = "1"
             progress = Progress(title, len(document.cells), events, self.notes)
             with progress.bar:
-                return progress, execute(document, environment, Path(scratch), progress.update)
+                failure = execute(document, environment, Path(scratch), progress.update)
+        if failure:
+            print(f"{name}, cell {failure.cell}: {failure.cause}", file=sys.stderr)
+        return progress, failure
 
 
-def describe_plan(name: str, values: dict[str, Any], runs: list[dict[str, str]], downloads: list[str]) -> str:
+def describe_plan(name: str, values: dict[str, Any], planned: Progress | None) -> str:
+    runs, downloads = (planned.runs, planned.downloads) if planned else ([], [])
     lines = [name, "  Parameters", *(f"    {key} = {literal(value)}" for key, value in values.items())]
     states = ", ".join(f"{count} {state}" for state, count in Counter(run["state"] for run in runs).items())
     lines.append(f"  Runs: {states or 'none'}")

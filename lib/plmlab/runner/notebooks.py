@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,25 @@ def _names(word: str, stem: str) -> bool:
     return bool(part) and part in stem.lower().replace("_", "").replace("-", "")
 
 
+def beside_the_data(notebooks: list[Notebook], only: list[str], keys: set[str]) -> list[Notebook]:
+    """The chosen notebooks that a command with `--set dataset=` is not for.
+
+    They lack one of the `keys`, another of their number takes them all, and `only` doesn't single them out.
+    """
+    words = [word.strip() for words in only for word in words.split(",")]
+    left_out = []
+    for notebook in notebooks:
+        family = [other for other in notebooks if _names(notebook.name.partition("_")[0], other.name)]
+        given = keys & {name for member in family for name in member.parameters}
+        takers = [member for member in family if given <= member.parameters.keys()]
+        named = any(
+            [member for member in family if _names(word, member.name)] == [notebook] for word in words
+        )
+        if "dataset" in given and takers and notebook not in takers and not named:
+            left_out.append(notebook)
+    return left_out
+
+
 def read_profile(folder: Path, profile: str) -> dict[str, dict[str, Any]]:
     """What a profile changes in each notebook, as it was typed."""
     paths = profile_paths(folder)
@@ -138,39 +158,46 @@ def begins(notebook: str, start: str) -> bool:
     return f"{notebook}_".startswith(f"{start}_")
 
 
-def check_sections(
-    folder: Path, profile: str, sections: dict[str, dict[str, Any]], chosen: list[Notebook]
-) -> None:
-    paths, read = notebook_paths(folder), {notebook.name: notebook for notebook in chosen}
+def values_in(notebook: Notebook, profile: str, sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The cell's defaults, as the profile's sections change them."""
+    values = {name: parameter.default for name, parameter in notebook.parameters.items()}
+    for start in sorted(start for start in sections if begins(notebook.name, start)):
+        with blaming(f"{profile}.yaml, {start}"):
+            for name, typed in sections[start].items():
+                if name in notebook.parameters:
+                    values[name] = notebook.parameter(name).read(typed)
+    return values
+
+
+def check_profile(folder: Path, profile: str) -> None:
+    """Every section's name, keys and values, whichever notebooks are about to run."""
+    sections, paths = read_profile(folder, profile), notebook_paths(folder)
+    read = cache(Notebook.read)
     for start, values in sections.items():
-        served = [path for path in paths if begins(path.stem, start)]
         number = start.partition("_")[0]
-        removed = number.isdecimal() and not any(_names(number, path.stem) for path in paths)
-        if not served and not removed:
+        if number.isdecimal() and not any(_names(number, path.stem) for path in paths):
+            continue  # the user has removed that notebook
+        try:
+            served = [read(path) for path in paths if begins(path.stem, start)]
+        except InputError:
+            continue  # the notebook's own fault, which is told when it is chosen
+        if not served:
             raise InputError(f"{profile}.yaml: {unknown('notebook', start, [path.stem for path in paths])}")
-        if any(path.stem in read for path in served):
-            known = {
-                name for path in served for name in (read.get(path.stem) or Notebook.read(path)).parameters
-            }
-            with blaming(f"{profile}.yaml, {start}"):
-                check_known("parameter", values, known)
+        with blaming(f"{profile}.yaml, {start}"):
+            check_known("parameter", values, {name for notebook in served for name in notebook.parameters})
+        for notebook in served:
+            values_in(notebook, profile, sections)
 
 
 def resolve(
     folder: Path, notebooks: list[Notebook], profile: str, assignments: list[tuple[str, str]]
 ) -> dict[str, dict[str, Any]]:
     """Every parameter's value, by notebook. Refuses a name or a value that does not fit."""
+    check_profile(folder, profile)
     sections = read_profile(folder, profile)
-    check_sections(folder, profile, sections, notebooks)
-
     resolved = {}
     for notebook in notebooks:
-        values = {name: parameter.default for name, parameter in notebook.parameters.items()}
-        for start in sorted(start for start in sections if begins(notebook.name, start)):
-            with blaming(f"{profile}.yaml, {start}"):
-                for name, typed in sections[start].items():
-                    if name in notebook.parameters:
-                        values[name] = notebook.parameter(name).read(typed)
+        values = values_in(notebook, profile, sections)
         if "reuse" in values:  # a copy's default is for its reader; a batch run reuses only when told to
             values["reuse"] = False
         resolved[notebook.name] = {**values, "profile": profile}

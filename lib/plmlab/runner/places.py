@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain, count
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from plmlab.errors import InputError
+from plmlab.runner.notebooks import begins, notebook_folder, notebook_paths
 
 NO_SETTINGS = ("profile", "reuse")
 LONGEST_NAME = 80
@@ -87,7 +89,36 @@ def has_room(results: Path, notebook: str, setup: Setup) -> bool:
     noted = _read(copy_file).get("metadata", {}).get("plmlab", {})
     if noted and contents and contents_file.stat().st_mtime > copy_file.stat().st_mtime + COPY_DELAY:
         return False  # it ran in JupyterLab since
-    return noted.get("set") == list(setup.assignments)
+    return "set" in noted and sorted(noted["set"]) == sorted(setup.assignments)
+
+
+def forerunners(results: Path, chosen: Iterable[str]) -> dict[str, list[str]]:
+    """The stored notebooks that have since been split into some of the `chosen`, each with all its parts."""
+    present, found = [path.stem for path in notebook_paths(notebook_folder())], {}
+    for path in results.glob("contents/[!.]*.json"):
+        parts = [name for name in present if begins(name, path.stem)]
+        is_old = path.stem not in present or "parameters" not in _read(path)
+        if is_old and parts != [path.stem] and set(parts).intersection(chosen):
+            found[path.stem] = parts
+    return found
+
+
+def fits(results: Path, setups: Mapping[str, Setup]) -> bool:
+    """A forerunner's results give way only to all of its parts, under the settings that it had."""
+    old = forerunners(results, setups)
+    if not all(setups.keys() >= set(parts) for parts in old.values()):
+        return False
+    whole = {name: _joined([setups[part] for part in parts]) for name, parts in old.items()}
+    return all(has_room(results, *pair) for pair in {**setups, **whole}.items())
+
+
+def _joined(parts: list[Setup]) -> Setup:
+    return Setup(
+        dict(ChainMap(*(part.parameters or {} for part in parts))),
+        dict(ChainMap(*(part.profile for part in parts))),
+        list({assignment for part in parts for assignment in part.assignments}),
+        parts[0].records,
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -114,7 +145,7 @@ def first_with_room(
             except Timeout:
                 cause = "is being written by another command."
                 continue
-            if replace or all(has_room(out / "results" / name, *pair) for pair in setups.items()):
+            if replace or fits(out / "results" / name, setups):
                 yield name
                 return
             cause = "holds results of other settings. --replace overwrites them."

@@ -8,7 +8,8 @@ import pytest
 from scipy.special import softmax
 
 from plmlab.calibration import ece, fit_temperature
-from plmlab.commands.calibrate import Seeds, calibrate_file, cross_validated
+from plmlab.calibration.held_out import Seeds, cross_validated
+from plmlab.commands.calibrate import calibrate_file
 from plmlab.errors import InputError
 
 RNG = np.random.default_rng(0)

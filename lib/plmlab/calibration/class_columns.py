@@ -293,9 +293,9 @@ def find_scores(table: Table, headings: Sequence[str], labels: set[str]) -> Scor
     return readings[0] if readings else None
 
 
-def declared_scores(table: Table, names: str, labels: set[str], scale: str) -> Scores:
-    """The scores in the columns that the user named: several with commas, one of lists, or a lone one."""
-    headings = [table.header[table.index(name)] for name in ([names] if names in table else names.split(","))]
+def declared_scores(table: Table, names: Sequence[str], labels: set[str], scale: str) -> Scores:
+    """The scores in the columns that the user named: several, one of lists, or a lone one."""
+    headings = [table.header[table.index(name)] for name in names]
     if len(headings) == 1:
         table, headings = spread_list(table, headings[0])
     top = top_of(table)

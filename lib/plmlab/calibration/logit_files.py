@@ -6,8 +6,9 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,16 @@ USUAL_NAMES = {
 ROLES = ("label", "logits", "probabilities", *USUAL_NAMES)
 NO_SEED = -1
 """The seed of a file that names none, so that it pairs with no numbered one."""
+NO_LABEL = -1
+
+
+class Layout(NamedTuple):
+    """How a file scored its classes. A file without labels, or with few rows, would not show that."""
+
+    classes: tuple[str, ...]
+    headings: tuple[str, ...] = ()
+    scale: str = ""
+    """`logits` or `probabilities`."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,14 @@ class Logits:
     classes: tuple[str, ...]
     seeds: np.ndarray
     ids: np.ndarray | None = None
+    texts: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The file's columns of text, by their headings."""
+    headings: tuple[str, ...] = ()
+    scale: str = ""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.classes, self.headings, self.scale)
 
     @property
     def is_numbered(self) -> bool:
@@ -48,18 +67,27 @@ class Logits:
 
     def at(self, rows: np.ndarray) -> "Logits":
         arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, **arrays)
+        return replace(self, texts={name: column[rows] for name, column in self.texts.items()}, **arrays)
 
 
-def read_logits(path: Path, columns: Mapping[str, str] | None = None, encoding: str | None = None) -> Logits:
-    """`columns` maps roles to the user's names; an empty name switches one off. Says what it read as what."""
+def read_logits(
+    path: Path,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    like: Layout | None = None,
+) -> Logits:
+    """`columns` maps roles to the user's names; an empty name switches one off. Says what it read as what.
+
+    A file that is read `like` another needs no labels.
+    """
     columns = columns or {}
     check_known("column role", columns, ROLES)
     if suffix(path) in (".npz", ".npy"):
-        found, notes = _read_arrays(path)
+        found, notes = _read_arrays(path, like)
     else:
-        expected = [columns["label"]] if columns.get("label") else LABEL_NAMES
-        found, notes = _read_table(read_table(path, expect=expected, encoding=encoding), columns)
+        expected = [columns["label"]] if columns.get("label") else [*LABEL_NAMES]
+        expected += like.headings if like else ()
+        found, notes = _read_table(read_table(path, expect=expected, encoding=encoding), columns, like)
     if zeros := np.count_nonzero(found.logits == np.log(LEAST_PROBABILITY)):
         notes += [f"{zeros:,} probabilities of 0 count as {LEAST_PROBABILITY:g}, so save them unrounded."]
     print(*notes, sep="\n", file=sys.stderr)
@@ -75,7 +103,7 @@ def from_arrays(source: str, logits: np.ndarray, labels: np.ndarray, seeds: np.n
     return Logits(source, logits, labels, logits.argmax(1), classes, np.broadcast_to(seeds, labels.shape))
 
 
-def _read_arrays(path: Path) -> tuple[Logits, list[str]]:
+def _read_arrays(path: Path, like: Layout | None) -> tuple[Logits, list[str]]:
     content, how = read_bytes(path), "Write it with numpy.savez(file, logits=..., labels=...)."
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -90,6 +118,10 @@ def _read_arrays(path: Path) -> tuple[Logits, list[str]]:
         raise
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError):
         raise InputError(f"{path} is no .npz file of plain numbers, or is damaged. {how}") from None
+    if unlabelled := like and "logit" in arrays and "label" not in arrays:
+        arrays["label"] = (
+            arrays["logit"].argmax(-1) if arrays["logit"].size else np.zeros(0)
+        )  # for the checks
     if not {"logit", "label"} <= arrays.keys():
         raise InputError(f"{path} needs the arrays 'logits' and 'labels', but holds {listed(members)}. {how}")
 
@@ -102,10 +134,13 @@ def _read_arrays(path: Path) -> tuple[Logits, list[str]]:
         raise InputError(f"{path}: 'seed' must hold whole numbers, one for each row or for each set of rows.")
     found = from_arrays(str(path), logits, labels, seeds.ravel())
     logits, meaning = class_columns.as_logits(found.logits)
-    return replace(found, logits=logits), [f"{path.name}: read 'logits' as {meaning}."]
+    labels = np.full_like(found.labels, NO_LABEL) if unlabelled else found.labels
+    return replace(found, logits=logits, labels=labels), [f"{path.name}: read 'logits' as {meaning}."]
 
 
-def _find_roles(table: Table, mapping: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+def _find_roles(
+    table: Table, mapping: Mapping[str, str], like: Layout | None
+) -> tuple[dict[str, str], list[str]]:
     """The heading of the label, seed, id and prediction, and the headings that may be classes."""
     top = class_columns.top_of(table)
 
@@ -113,14 +148,16 @@ def _find_roles(table: Table, mapping: Mapping[str, str]) -> tuple[dict[str, str
         return [heading for heading in headings if not class_columns.describe(top, heading, ()).has_fractions]
 
     present = [name for name in LABEL_NAMES if name in table]
-    if not (label := next(filter(None, [mapping.get("label"), *whole(present), *present]), "")):
+    label = next(filter(None, [mapping.get("label"), *whole(present), *([] if like else present)]), "")
+    label = "" if like and mapping.get("label") == "" else label
+    if not (label or like):
         raise InputError(
             f"{table.path} has no column 'label' among: {listed(table.header)}. "
             "Name the true labels' column with `--column label=NAME`."
         )
-    roles = {"label": table.header[table.index(label)]}
-    labels = set(map(spelled, set(table.column(label))))
-    free = [heading for heading in table.header if heading and heading != roles["label"]]
+    roles = {"label": table.header[table.index(label)]} if label else {}
+    labels = set(map(spelled, like.classes if like else set(table.column(label))))
+    free = [heading for heading in table.header if heading and heading != roles.get("label")]
     for role, usual in USUAL_NAMES.items():
         found = whole(h for h in free if re.fullmatch(usual, key(h)) and spelled(h) not in labels)
         if name := mapping.get(role, found[0] if found else ""):
@@ -130,23 +167,31 @@ def _find_roles(table: Table, mapping: Mapping[str, str]) -> tuple[dict[str, str
 
 
 def _find_scores(
-    table: Table, free: list[str], labels: set[str], mapping: Mapping[str, str]
+    table: Table, free: list[str], labels: set[str], mapping: Mapping[str, str], like: Layout | None
 ) -> Scores | None:
     for scale in ("logits", "probabilities"):
-        if mapping.get(scale):
-            return class_columns.declared_scores(table, mapping[scale], labels, scale)
+        if names := mapping.get(scale):
+            return class_columns.declared_scores(
+                table, [names] if names in table else names.split(","), labels, scale
+            )
+    if like and like.headings and all(heading in table for heading in like.headings):
+        return class_columns.declared_scores(table, like.headings, labels, like.scale)
     return None if mapping.get("prediction") else class_columns.find_scores(table, free, labels)
 
 
-def _read_table(table: Table, mapping: Mapping[str, str]) -> tuple[Logits, list[str]]:
-    roles, free = _find_roles(table, mapping)
-    written = _filled(table, roles["label"], "label")
-    labels, read, used = set(map(spelled, set(written))), [], set()
-    if scores := _find_scores(table, free, labels, mapping):
+def _read_table(table: Table, mapping: Mapping[str, str], like: Layout | None) -> tuple[Logits, list[str]]:
+    roles, free = _find_roles(table, mapping, like)
+    if like:
+        written = table.column(roles["label"]) if "label" in roles else [""] * len(table)
+    else:
+        written = _filled(table, roles["label"], "label")
+    labels, read, used, scale = set(map(spelled, like.classes if like else set(written))), [], [], ""
+    if scores := _find_scores(table, free, labels, mapping, like):
         logits, classes, predicted = scores.logits, scores.classes, scores.logits.argmax(1)
         roles.pop("prediction", None)
         read = [f"{listed(scores.headings)} as {scores.meaning}"]
-        used = {*scores.headings, scores.headings[0].removesuffix("[0]")}
+        used = scores.headings if scores.headings[0] in table else [scores.headings[0].removesuffix("[0]")]
+        scale = "logits" if scores.meaning.startswith(("logits", "the logit")) else "probabilities"
     elif "prediction" in roles:
         guesses = _filled(table, roles["prediction"], "prediction")
         if labels.isdisjoint(guessed := set(map(spelled, set(guesses)))):
@@ -158,7 +203,7 @@ def _read_table(table: Table, mapping: Mapping[str, str]) -> tuple[Logits, list[
     else:
         raise InputError(
             f"{table.path} has no column of numbers for each of two classes or more, among: "
-            f"{listed(table.header)}. {HOW_TO_NAME}"
+            f"{listed(table.header)}. {HOW_TO_NAME} For texts, give their classifier with `--model`."
         )
     read += [f"{quoted(heading)} as the {role}" for role, heading in roles.items()]
     unused = [heading for heading in table.header if heading not in {"", *used, *roles.values()}]
@@ -169,7 +214,23 @@ def _read_table(table: Table, mapping: Mapping[str, str]) -> tuple[Logits, list[
         np.array([i.removesuffix(".0") for i in table.column(roles["id"])], object) if "id" in roles else None
     )
     gold = _class_numbers(table, written, classes)
-    return Logits(str(table.path), logits, gold, predicted, tuple(classes), seeds, ids), [*table.notes, note]
+    found = Logits(
+        str(table.path), logits, gold, predicted, tuple(classes), seeds, ids, _texts(table, unused)
+    )
+    return replace(found, headings=tuple(used), scale=scale), [*table.notes, note]
+
+
+def _texts(table: Table, headings: Sequence[str]) -> dict[str, np.ndarray]:
+    """Of these columns, those with words. Numbers or other labels beside ours could pass for ours."""
+    top = class_columns.top_of(table)
+    return {
+        heading: np.array(table.column(heading), dtype=object)
+        for heading in headings
+        if table.header.count(heading) == 1
+        and key(heading) not in map(key, LABEL_NAMES)
+        and not re.fullmatch(class_columns.STEM, key(heading))
+        and not all(map(class_columns.NUMBER.fullmatch, filter(None, top.column(heading))))
+    }
 
 
 def _filled(table: Table, column: str, role: str) -> list[str]:
@@ -188,7 +249,7 @@ def _seed_numbers(table: Table, column: str) -> np.ndarray:
 
 def _class_numbers(table: Table, written: list[str], classes: Sequence[str]) -> np.ndarray:
     """By the classes' names if every label is one, else as numbers that count from 0."""
-    labels = {label: spelled(label) for label in dict.fromkeys(written)}
+    labels = {label: spelled(label) for label in dict.fromkeys(written) if label}
     by_name = {spelled(name): i for i, name in enumerate(classes)}
     by_position = {str(i): i for i in range(len(classes))}
     by_position |= {"false": 0, "true": 1} if list(by_name) == ["0", "1"] else {}
@@ -202,4 +263,4 @@ def _class_numbers(table: Table, written: list[str], classes: Sequence[str]) -> 
         )
     way = by_position if unmatched[0] else by_name
     number = {label: way[spelling] for label, spelling in labels.items()}
-    return np.array([number[label] for label in written])
+    return np.array([number.get(label, NO_LABEL) for label in written])

@@ -6,29 +6,30 @@ from dataclasses import replace
 import numpy as np
 
 from plmlab.calibration.class_columns import listed, spelled
-from plmlab.calibration.logit_files import Logits
+from plmlab.calibration.logit_files import NO_LABEL, Logits
 from plmlab.data.table import quoted
 from plmlab.errors import InputError
 
 
 def with_classes_of(first: Logits, other: Logits) -> Logits:
-    """`other`, with its columns in the order of `first`'s."""
-    counts = len(first.classes), len(other.classes)
-    if counts[0] != counts[1]:
-        raise InputError(f"{first.source} has {counts[0]} classes, but {other.source} has {counts[1]}.")
-    if first.is_numbered or other.is_numbered:
+    return in_class_order(first.classes, first.source, other)
+
+
+def in_class_order(classes: tuple[str, ...], source: str, other: Logits) -> Logits:
+    """`other`, with its columns in the order of `source`'s classes."""
+    if len(classes) != len(other.classes):
+        raise InputError(f"{source} has {len(classes)} classes, but {other.source} has {len(other.classes)}.")
+    if all(map(str.isdigit, classes)) or other.is_numbered:
         return other
-    wanted, present = (list(map(spelled, file.classes)) for file in (first, other))
+    wanted, present = (list(map(spelled, names)) for names in (classes, other.classes))
     if set(wanted) != set(present):
         raise InputError(
-            f"{first.source} has the classes {listed(first.classes)}, "
-            f"but {other.source} has {listed(other.classes)}."
+            f"{source} has the classes {listed(classes)}, but {other.source} has {listed(other.classes)}."
         )
     order = np.array([present.index(name) for name in wanted])
-    labels, predicted = order.argsort()[other.labels], order.argsort()[other.predicted]
-    return replace(
-        other, logits=other.logits[:, order], labels=labels, predicted=predicted, classes=first.classes
-    )
+    labels = np.where(other.labels == NO_LABEL, NO_LABEL, order.argsort()[other.labels])
+    predicted = order.argsort()[other.predicted]
+    return replace(other, logits=other.logits[:, order], labels=labels, predicted=predicted, classes=classes)
 
 
 def with_rows_of(first: Logits, other: Logits) -> Logits:

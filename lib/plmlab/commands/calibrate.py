@@ -1,165 +1,221 @@
-"""`plmlab calibrate`: the measures, the temperature and a diagram for anyone's logits."""
+"""`plmlab calibrate`: fit a temperature and a threshold for any classifier, and apply them to new rows."""
 
 import json
+import math
 import sys
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from plmlab.calibration.analysis import ece_estimate, measures_of
+from plmlab.calibration import held_out
 from plmlab.calibration.class_columns import HOW_TO_NAME
-from plmlab.calibration.logit_files import Logits, read_logits
-from plmlab.calibration.matching import by_seed, with_classes_of
+from plmlab.calibration.fits import Fit, Scorer, answers, read_fit
+from plmlab.calibration.held_out import Seeds, measured
+from plmlab.calibration.logit_files import NO_LABEL, Layout, Logits, read_logits
+from plmlab.calibration.matching import by_seed, in_class_order, with_classes_of
 from plmlab.calibration.measures import check_bins, reliability, top_label
+from plmlab.calibration.summary import as_text
 from plmlab.errors import InputError
-from plmlab.files import replacing
-from plmlab.metrics.temperature import AT_BOUND, FEWEST_MISTAKES, FEWEST_ROWS, BoundWarning, fit_temperature
+from plmlab.files import replacing, write_text
+from plmlab.metrics.temperature import AT_BOUND
+from plmlab.options import project_folder
 
-FOLDS = 5
-PICTURES = (".png", ".pdf", ".svg")
-LINES = {
-    "Accuracy (%)": "{accuracy:.2%}",
-    "Mean confidence (%)": "{confidence:.2%}",
-    "ECE (%)": "{ece:.2%}",
-    "  95% interval": "{ece_low:.2%} to {ece_high:.2%}",
-    "  if perfectly calibrated": "{ece_floor:.2%}",
-    "  in bins of equal mass": "{ece_mass:.2%}",
-    "NLL": "{nll:.4f}",
-    "Brier score": "{brier:.4f}",
-}
-JUDGED = {
-    "test": "It is judged on the test rows, which did not fit it.",
-    "cross-validation": "It is judged by cross-validation: each row is scaled by a fit to other rows.",
-}
+ENDINGS = {"figure": (".png", ".pdf", ".svg"), "output": (".csv",), "save": (".json",)}
 
 
-class Seeds(NamedTuple):
-    """A file's seeds, which share their rows."""
-
-    logits: np.ndarray
-    """(seeds, rows, classes)"""
-    labels: np.ndarray
-
-    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.logits.reshape(-1, self.logits.shape[2]), np.tile(self.labels, len(self.logits))
+class Reading(NamedTuple):
+    columns: Mapping[str, str]
+    answer_format: str
+    encoding: str | None
 
 
 def calibrate_file(
     file: Path,
     *,
+    model: str | None = None,
+    labels: Mapping[str, str] | None = None,
     test: Path | None = None,
+    accuracy: str | None = None,
+    save: Path | None = None,
+    apply: Path | None = None,
+    output: Path | None = None,
     as_json: bool = False,
     figure: Path | None = None,
     bins: int = 10,
+    out: Path | None = None,
     columns: Mapping[str, str] | None = None,
+    answer_format: str = "auto",
     encoding: str | None = None,
 ) -> None:
     check_bins(bins)
-    if figure and (figure.suffix.lower() not in PICTURES or figure.is_dir()):
-        raise InputError(f"--figure takes a file that ends in .png, .pdf or .svg, not {figure}.")
-    files = [read_logits(path, columns, encoding) for path in filter(None, [file, test])]
-    for unscored in (found.source for found in files if not found.logits.size):
-        raise InputError(f"{unscored} has predicted labels, but no scores for its classes. {HOW_TO_NAME}")
-    given = stacked(files[0])
-    held_out = stacked(with_classes_of(*files)) if test else None
-    if held_out and same_rows(given, held_out):
-        print(f"{test} holds the rows that fit the temperature, so it can't judge it.", file=sys.stderr)
-        held_out = None
+    check_files(list(filter(None, [file, test, apply])), figure=figure, output=output, save=save)
+    reading, name = Reading(columns or {}, answer_format, encoding), model and find_classifier(model, out)
+    if apply:
+        fitting = {"test": test, "accuracy": accuracy, "save": save, "json": as_json, "figure": figure}
+        for flag in filter(fitting.get, fitting):
+            raise InputError(f"--apply fits nothing, so it doesn't go with --{flag}.")
+        apply_fit(apply, file, name, labels or {}, output, reading)
+        return
+    if labels and not name:
+        raise InputError("--label maps a file's labels to the classes of a --model, and none is given.")
 
-    temperature, scaled = fitted(given), None
-    if temperature not in AT_BOUND:
-        scaled = Seeds(held_out.logits / temperature, held_out.labels) if held_out else cross_validated(given)
-    report = {
-        **measured(given, bins),
-        "classes": given.logits.shape[2],
-        "bins": bins,
-        "temperature": 1.0 if temperature in AT_BOUND else temperature,
-        "temperature_warning": warning_about(temperature, given),
-        "judged_on": scaled and ("test" if held_out else "cross-validation"),
-        "test": held_out and measured(held_out, bins),
-        "scaled": scaled and measured(scaled, bins),
-    }
+    wanted = None if accuracy is None else as_share(accuracy)
+    paths, scorer = list(filter(None, [file, test])), Scorer(name=name, labels=labels or {}) if name else None
+    files, scorer = read_files(paths, scorer, reading)
+    given, tested = stacked(files[0]), stacked(with_classes_of(*files)) if test else None
+    if tested and held_out.same_rows(given, tested):
+        say(f"{test} holds the rows that fit the temperature, so it can't judge it.")
+        tested = None
+    report, scaled = judged(given, tested, files[0].classes, wanted, bins)
+
+    threshold = report["threshold"]["confidence"] if wanted else None
+    fit = Fit(
+        temperature=report["temperature"],
+        accuracy=wanted,
+        threshold=threshold,
+        layout=files[0].layout,
+        model=scorer,
+    )
     if figure:
-        save_diagram(figure, (test if test and held_out else file).name, held_out or given, scaled, bins)
+        save_diagram(figure, paths[bool(tested)].name, tested or given, scaled, bins)
+    if output:
+        write_answers(files[0], fit, output)
+    if save:
+        write_text(save, fit.model_dump_json(indent=1) + "\n")
     if as_json and report["temperature_warning"]:
-        print(report["temperature_warning"], file=sys.stderr)
+        say(report["temperature_warning"])
     print(json.dumps(report, indent=1) if as_json else as_text(report))
 
 
+def judged(
+    given: Seeds, test: Seeds | None, classes: Sequence[str], wanted: float | None, bins: int
+) -> tuple[dict[str, Any], Seeds | None]:
+    """The report, and the held-out rows after scaling."""
+    temperature, scaled = held_out.fitted(given), None
+    if temperature not in AT_BOUND:
+        scaled = test.over(temperature) if test else held_out.cross_validated(given)
+    return {
+        **measured(given, bins),
+        "classes": len(classes),
+        "bins": bins,
+        "temperature": 1.0 if temperature in AT_BOUND else temperature,
+        "temperature_warning": held_out.warning_about(temperature, given),
+        "judged_on": scaled and ("test" if test else "cross-validation"),
+        "test": test and measured(test, bins),
+        "scaled": scaled and measured(scaled, bins),
+        "threshold": wanted and held_out.threshold_report(given, test, temperature, wanted),
+        "by_class": held_out.by_class(scaled or test or given, classes),
+    }, scaled
+
+
+def apply_fit(
+    path: Path,
+    file: Path,
+    model: str | None,
+    labels: Mapping[str, str],
+    output: Path | None,
+    reading: Reading,
+) -> None:
+    """`model` says where the fit's model is now, if it has moved."""
+    fit = read_fit(path)
+    if not fit.model and (model or labels):
+        raise InputError(f"{path} was fitted to saved scores, so it takes no --model or --label.")
+    scorer = fit.model and fit.model.replace(
+        name=model or fit.model.name, labels=fit.model.labels | dict(labels)
+    )
+    (rows,), _ = read_files([file], scorer, reading, fit.layout)
+    rows = rows if scorer else in_class_order(fit.layout.classes, str(path), rows)
+    columns = write_answers(rows, fit, output)
+    accepted = columns["accepted"] == "yes" if fit.accuracy else np.ones(len(rows.labels), dtype=bool)
+    if fit.accuracy:
+        say(f"{accepted.sum():,} of {len(accepted):,} answers are accepted.")
+    if len(right := (rows.predicted == rows.labels)[accepted & (rows.labels != NO_LABEL)]):
+        which = "of them" if fit.accuracy else "rows"
+        say(f"Accuracy: {right.mean():.1%} on the {len(right):,} {which} with a label.")
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def check_files(inputs: Sequence[Path], **outputs: Path | None) -> None:
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"There is no file {path}.")
+    for flag, written in outputs.items():
+        if written and (written.suffix.lower() not in ENDINGS[flag] or written.is_dir()):
+            raise InputError(
+                f"--{flag} takes a file that ends in {' or '.join(ENDINGS[flag])}, not {written}."
+            )
+        if written and written.exists() and any(map(written.samefile, inputs)):
+            raise InputError(f"--{flag} would overwrite {written}, which is to be read. Choose another name.")
+
+
+def as_share(text: str) -> float:
+    """95, 95% and 0.95 are the same."""
+    try:
+        number = float(text.rstrip("% ").replace(",", "."))
+    except ValueError:
+        number = math.nan
+    share = number / 100 if number > 1 or "%" in text else number
+    if not 0 < share < 1:
+        raise InputError(f"--accuracy takes a percentage below 100, such as 95, not {text!r}.")
+    return share
+
+
+def find_classifier(name: str, out: Path | None) -> str:
+    """The folder of a kept run or a local model, or else the name, which is then the Hub's."""
+    from plmlab.commands.predict import find_model
+    from plmlab.training.store.record import RECORD
+
+    given, store = Path(name).expanduser(), (out or project_folder()).expanduser() / "runs"
+    if given.is_dir() and not (given / RECORD).is_file():
+        return str(given.resolve())
+    if given.is_dir() or any(name.casefold() in run.name.casefold() for run in store.glob("*/[!.]*")):
+        return str(find_model(name, store).resolve())
+    return name
+
+
+def read_files(
+    paths: Sequence[Path], scorer: Scorer | None, reading: Reading, like: Layout | None = None
+) -> tuple[list[Logits], Scorer | None]:
+    if scorer:
+        from plmlab.calibration.classifiers import score_files  # saved scores need no torch
+
+        return score_files(scorer, paths, *reading)
+    files = [read_logits(path, reading.columns, reading.encoding, like) for path in paths]
+    for unscored in (found.source for found in files if not found.logits.size):
+        raise InputError(f"{unscored} has predicted labels, but no scores for its classes. {HOW_TO_NAME}")
+    return files, None
+
+
 def stacked(file: Logits) -> Seeds:
-    parts = list(by_seed(file).values())
+    """The labelled rows."""
+    if not (labelled := file.labels != NO_LABEL).any():
+        raise InputError(
+            f"{file.source} has no labels to fit by. Name their column with `--column label=NAME`."
+        )
+    if not labelled.all():
+        say(f"{file.source}: {np.sum(~labelled):,} rows have no label, and are not measured.")
+    parts = list(by_seed(file.at(labelled)).values())
     return Seeds(np.stack([part.logits for part in parts]), parts[0].labels)
 
 
-def same_rows(first: Seeds, second: Seeds) -> bool:
-    """In any order."""
-    if first.logits.shape != second.logits.shape:
-        return False
-    weights = np.random.default_rng(0).normal(size=first.logits.shape[2])
-    digests = [np.sort(file.logits.clip(-1e6) @ weights + file.labels, None) for file in (first, second)]
-    return np.allclose(digests[0], digests[1], rtol=0, atol=1e-4)  # a copy may be rounded
+def write_answers(file: Logits, fit: Fit, output: Path | None) -> dict[str, np.ndarray]:
+    import pandas as pd  # slow to import, and seldom needed
 
+    from plmlab.reporting.tables import to_csv
 
-def fitted(seeds: Seeds) -> float:
-    """One temperature for all seeds. It may lie at a bound."""
-    with warnings.catch_warnings(action="ignore", category=BoundWarning):
-        return fit_temperature(*seeds.pooled())
-
-
-def warning_about(temperature: float, seeds: Seeds) -> str | None:
-    if temperature in AT_BOUND:
-        return f"No temperature was fitted: {AT_BOUND[temperature]}."
-    # Seeds repeat the rows, so one alone must have enough of them.
-    rows, mistakes = len(seeds.labels), round((seeds.logits.argmax(2) != seeds.labels).sum(1).mean())
-    if rows >= FEWEST_ROWS and mistakes >= FEWEST_MISTAKES:
-        return None
-    return (
-        f"Too few rows to trust this temperature: that takes {FEWEST_ROWS} rows with {FEWEST_MISTAKES} "
-        f"mistakes among them, and there are {rows:,} with {mistakes:,}."
-    )
-
-
-def cross_validated(seeds: Seeds) -> Seeds | None:
-    """Each row's logits over the temperature that other rows fitted, or as they are if those fitted none."""
-    if len(seeds.labels) < 2:
-        return None
-    folds = np.random.default_rng(0).permutation(len(seeds.labels)) % FOLDS
-    each = [
-        fitted(Seeds(seeds.logits[:, folds != fold], seeds.labels[folds != fold])) for fold in range(FOLDS)
-    ]
-    temperatures = np.where(np.isin(each, list(AT_BOUND)), 1, each)
-    return Seeds(seeds.logits / temperatures[folds, None], seeds.labels)
-
-
-def measured(seeds: Seeds, bins: int) -> dict[str, float]:
-    """The mean over seeds. The interval counts a row once, however many seeds scored it."""
-    each = [measures_of(logits, seeds.labels, bins) for logits in seeds.logits]
-    means = {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}
-    ece = ece_estimate(dict(enumerate(top_label(z, seeds.labels) for z in seeds.logits)), bins).on_rows
-    low, high = (ece.low, ece.high) if ece.rows > 1 else (0.0, 1.0)
-    sizes = {"rows": len(each) * len(seeds.labels), "seeds": len(each)}
-    return sizes | means | {"ece_low": max(low, 0.0), "ece_high": min(high, 1.0)}
-
-
-def as_text(report: dict[str, Any]) -> str:
-    columns = {"as given": report, "test, as given": report["test"]}
-    columns["test, scaled" if report["test"] else "scaled"] = report["scaled"]
-    shown = {name: values for name, values in columns.items() if values}
-    rows = {"": list(shown)}
-    for name, form in LINES.items():
-        rows[name] = [form.format(**values).replace("%", "") for values in shown.values()]
-    lines = [f"Rows: {report['rows']:,}. Classes: {report['classes']:,}. Bins: {report['bins']:,}."]
-    if (seeds := report["seeds"]) > 1:
-        lines.append(f"Each measure is the mean of {seeds} seeds of {report['rows'] // seeds:,} rows.")
-    lines += ["", *(name.ljust(26) + "".join(c.rjust(18) for c in cells) for name, cells in rows.items()), ""]
-    if report["scaled"] or report["temperature"] != 1:
-        lines.append(f"Temperature: {report['temperature']:.4f}. Divide the logits by it before softmax.")
-    return "\n".join(
-        [*lines, *filter(None, [JUDGED.get(report["judged_on"]), report["temperature_warning"]])]
-    )
+    text = to_csv(pd.DataFrame(columns := answers(file, fit)))
+    if output:
+        write_text(output, text)
+        say(f"Wrote {len(file.labels):,} rows to {output}.")
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the terminal's encoding
+    return columns
 
 
 def save_diagram(path: Path, title: str, judged: Seeds, scaled: Seeds | None, bins: int) -> None:

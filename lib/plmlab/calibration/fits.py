@@ -1,0 +1,65 @@
+"""A fit, as `plmlab calibrate --save` writes it, and the answers that it gives to rows."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat, ValidationError
+from scipy.special import softmax
+
+from plmlab.calibration.logit_files import NO_LABEL, NO_SEED, Layout, Logits
+from plmlab.calibration.measures import top_label
+from plmlab.data.text import read_bytes
+from plmlab.errors import InputError
+from plmlab.settings import Settings
+
+
+class Scorer(Settings):
+    """The classifier that a fit is for."""
+
+    name: str
+    """A Hub name or a folder."""
+    labels: dict[str, str]
+    """The model's class for each label that the user mapped."""
+    probe: tuple[float, ...] = ()
+    """Its logits for a fixed input, which tell whether it is still the same model."""
+
+
+class Fit(Settings):
+    format: Literal[1] = 1
+    temperature: PositiveFloat
+    accuracy: float | None = None
+    """The one that was wanted."""
+    threshold: float | None = None
+    """The least scaled confidence that reaches it. None where none does."""
+    layout: Layout
+    model: Scorer | None = None
+
+
+def read_fit(path: Path) -> Fit:
+    try:
+        return Fit.model_validate_json(read_bytes(path))
+    except ValidationError:
+        raise InputError(f"{path} is no fit that this version's `plmlab calibrate --save` wrote.") from None
+
+
+def answers(file: Logits, fit: Fit) -> dict[str, np.ndarray]:
+    """The columns of the table of answers, which `calibrate` and `compare` read again."""
+    scaled, names = file.logits / fit.temperature, np.array(file.classes, dtype=object)
+    confidence, _ = top_label(scaled, file.labels)
+    ours = {"prediction": names[file.predicted], "confidence": in_full(confidence)}
+    if fit.accuracy:
+        ours["accepted"] = np.where(
+            confidence >= (np.inf if fit.threshold is None else fit.threshold), "yes", "no"
+        )
+    if (labelled := file.labels != NO_LABEL).any():
+        ours["label"] = np.where(labelled, names[file.labels], "")
+    ours |= {f"prob_{name}": in_full(p) for name, p in zip(names, softmax(scaled, 1).T, strict=True)}
+    given = {} if (file.seeds == NO_SEED).all() else {"seed": file.seeds}
+    given |= {} if file.ids is None else {"id": file.ids}
+    return given | {name: column for name, column in file.texts.items() if name not in ours | given} | ours
+
+
+def in_full(probabilities: np.ndarray) -> np.ndarray:
+    """As text, since a table's numbers are rounded, and a probability of 0 could not be scaled again."""
+    return np.char.mod("%.8g", probabilities)

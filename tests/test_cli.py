@@ -92,10 +92,15 @@ def test_every_command_has_help(plmlab, command, capsys):
             },
         ),
         (
-            "calibrate dev.npz --test test.npz --bins 15",
+            "calibrate dev.npz --test test.npz --bins 15 --model m --label 0=bad --accuracy 95",
             "commands.calibrate.calibrate_file",
             [Path("dev.npz")],
             {
+                **dict.fromkeys(["save", "apply", "output", "out"]),
+                "model": "m",
+                "labels": {"0": "bad"},
+                "accuracy": "95",
+                "answer_format": "auto",
                 "test": Path("test.npz"),
                 "as_json": False,
                 "figure": None,

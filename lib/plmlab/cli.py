@@ -179,20 +179,53 @@ def inspect(
 
 @app.command()
 def calibrate(
-    file: Path,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Judge the temperature on this file.")] = None,
+    file: Annotated[Path, Argument(help="Saved scores and labels; with --model, texts and labels.")],
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The classifier: a Hub name, a folder or a kept run.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        Option("--label", metavar="LABEL=CLASS", help="The model's class for a label. Repeatable."),
+    ] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Judge the fit on this file.")] = None,
+    accuracy: Annotated[
+        str | None,
+        Option(metavar="PERCENT", help="Find the confidence from which answers are this accurate."),
+    ] = None,
+    save: Annotated[Path | None, Option(metavar="FIT.json", help="Save the fit, for --apply.")] = None,
+    apply: Annotated[
+        Path | None, Option(metavar="FIT.json", help="Answer FILE by a saved fit. It needs no labels.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write FILE's answers and calibrated probabilities.")
+    ] = None,
     as_json: Json = False,
     figure: Annotated[Path | None, Option(metavar="FILE", help="Save a reliability diagram.")] = None,
     bins: Annotated[int, Option(min=1, metavar="N", help="Bins of the calibration error.")] = 10,
+    out: Out = None,
     columns: Columns = None,
+    answer_format: AnswerFormat = "auto",
     encoding: Encoding = None,
 ) -> None:
-    """Measure a classifier's calibration, and fit a temperature."""
+    """Make a classifier's confidence honest, and say when to trust it."""
     from plmlab.commands.calibrate import calibrate_file
 
-    mapped = dict(_pairs("--column", columns))
     calibrate_file(
-        file, test=test, as_json=as_json, figure=figure, bins=bins, columns=mapped, encoding=encoding
+        file,
+        model=model,
+        labels=dict(_pairs("--label", labels)),
+        test=test,
+        accuracy=accuracy,
+        save=save,
+        apply=apply,
+        output=output,
+        as_json=as_json,
+        figure=figure,
+        bins=bins,
+        out=out,
+        columns=dict(_pairs("--column", columns)),
+        answer_format=answer_format,
+        encoding=encoding,
     )
 
 

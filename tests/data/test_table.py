@@ -3,6 +3,7 @@ import datetime
 import gzip
 import io
 import json
+import tracemalloc
 import unicodedata
 import zipfile
 
@@ -14,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from plmlab.data import delimited, read_table, text, workbook
+from plmlab.data import delimited, nested, read_examples, read_table, text, workbook
 from plmlab.errors import InputError
 
 CLEAN = 'text,label\nDer Bär kostet 5 €,NA\n"a, ""b""",007\n=1+1,None\n'
@@ -236,11 +237,34 @@ def test_a_broken_file_is_refused_with_row_and_cause(write, either_parser, name)
         rows_of(write(name, content))
 
 
+@pytest.mark.parametrize("name", SAVED)
+def test_the_size_of_a_block_changes_nothing(write, monkeypatch, name, either_parser):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(delimited, "ARROW_LINES", 1)
+    assert rows_of(write(name, SAVED[name])) == ROWS
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.tsv", "a.jsonl"])
+def test_reading_takes_little_more_memory_than_the_rows(write, monkeypatch, name):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 4096)
+    line = {"a.tsv": "{}\tx\n", "a.jsonl": '{{"text": "{}", "label": "x"}}\n'}.get(name, '"{}",x\n')
+    content = "".join(line.format(f"{i} é " + "word " * 60 + "end") for i in range(2000))
+    content = ("" if name == "a.jsonl" else line.format("text").replace("x\n", "label\n")) + content
+    path = write(name, gzip.compress(content.encode()) if name.endswith(".gz") else content)
+    tracemalloc.start()
+    rows = read_examples(path, "label")
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (len(rows), peak < 1.5 * kept) == (2000, True)
+
+
 def test_limits(write, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 1000)
     monkeypatch.setattr(workbook, "MAX_BYTES", 1000)
+    monkeypatch.setattr(nested, "MAX_BYTES", 1000)
+    repeats = write("a.parquet", parquet({"text": ["a" * 50] * 100}))  # which it stores once
     with zipfile.ZipFile(write("a.xlsx", ""), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", "a" * 2000)
-    for path in (write("a.csv.gz", gzip.compress(b"a" * 2000)), archive.filename):
+    for path in (write("a.csv.gz", gzip.compress(b"a" * 2000)), archive.filename, repeats):
         with pytest.raises(InputError, match="more than the limit"):
             read_table(path)

@@ -7,6 +7,7 @@ from plmlab.data.labels import label_key
 from plmlab.data.literals import parse_list
 from plmlab.data.passages import read_passages
 from plmlab.data.reading import read_examples
+from plmlab.data.sources import as_file
 from plmlab.data.table import Table
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Parallel",
     "Splits",
     "Table",
+    "as_file",
     "available",
     "label_key",
     "parse_list",

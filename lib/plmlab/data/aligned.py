@@ -4,11 +4,9 @@ A user names both, as `a.en+b.de`, or the first, beside which the second lies un
 """
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from plmlab.data.examples import Parallel
-from plmlab.data.text import split_lines
+from plmlab.data.sources import Source, as_file
 from plmlab.errors import InputError
 
 SIDE = re.compile(r"(.+[._-])([a-z]{2,3}(?:[-_][A-Z]{2})?|source|target)")
@@ -43,9 +41,9 @@ def answers_beside(path: Path) -> Path | None:
     return next(filter(Path.is_file, (path.parent / f"{stem}-labels.lst{end}" for end in ("", ".gz"))), None)
 
 
-def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
+def find_files(name: Source, task: str | None) -> tuple[Path, ...]:
     """The file, and its answers or its translation."""
-    files = _named_files(name)
+    files = _named_files(as_file(name))
     if files[1:] or not files[0].is_file():
         return files
     if task != "parallel" and (answers := answers_beside(files[0])):
@@ -61,14 +59,3 @@ def find_files(name: str | Path, task: str | None) -> tuple[Path, ...]:
             f"Name both sides, as in {files[0]}+{names[0]}."
         )
     return (*files, *others.values())
-
-
-def side_by_side(files: Sequence[Path], texts: Sequence[str]) -> list[Parallel]:
-    """The lines of two files' texts. A blank line keeps its place."""
-    sources, targets = ([line.strip() for line in split_lines(text)] for text in texts)
-    if any(sources[len(targets) :] + targets[len(sources) :]):
-        raise InputError(
-            f"{files[0]} has {len(sources):,} lines and {files[1]} has {len(targets):,}: "
-            "line-aligned files must have as many."
-        )
-    return list(map(Parallel, sources, targets))

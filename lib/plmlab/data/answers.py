@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from plmlab.data.table import key, quoted
@@ -64,6 +64,12 @@ FORMATS: dict[str, Callable[[Written], int | None]] = {
 }
 
 
+@lru_cache(maxsize=1024)
+def _shared(*readings: tuple[str, int]) -> dict[str, int]:
+    """One object for all the rows that read alike, which saves much of a large file's memory."""
+    return dict(readings)
+
+
 def _readings(written: Written, answer_format: str) -> dict[str, int]:
     """The option that the answer means, in each format that gives it a meaning."""
     formats = FORMATS if answer_format == "auto" else {answer_format: FORMATS[answer_format]}
@@ -75,7 +81,7 @@ def _readings(written: Written, answer_format: str) -> dict[str, int]:
         how = "by letter, number or text" if answer_format == "auto" else f"as {SETTING} is {answer_format}"
         cause = f"the answer {quoted(written.answer)} is none of the {len(written.options)} options, {how}."
         raise broken(written.path, written.row, cause)
-    return readings
+    return _shared(*readings.items())
 
 
 def _settle(rows: Sequence[tuple[Written, dict[str, int]]], formats: Sequence[str]) -> list[int]:
@@ -100,8 +106,13 @@ def _solve_alike(rows: Sequence[tuple[Written, dict[str, int]]]) -> list[int]:
 
 def solve(questions: Sequence[Written], answer_format: str) -> list[int | None]:
     """Each answer's index, or None where there is no answer. All the rows together show the format."""
-    hidden = all(written.answer in ("", "-1") and _by_text(written) is None for written in questions)
-    rows = {i: (w, _readings(w, answer_format)) for i, w in enumerate(questions) if w.answer and not hidden}
+    # A file hides its answers by giving -1 for all of them.
+    answered = {w.path for w in questions if w.answer not in ("", "-1") or _by_text(w) is not None}
+    rows = {
+        i: (w, _readings(w, answer_format))
+        for i, w in enumerate(questions)
+        if w.answer and w.path in answered
+    }
     groups = [list(rows)]
     if not any(all(name in readings for _, readings in rows.values()) for name in FORMATS):
         # A file may mix letters, numbers and texts, but each of these kinds must mean one thing throughout.

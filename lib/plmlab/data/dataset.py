@@ -1,27 +1,26 @@
 """A data set as a setting of a run, and how its name is resolved."""
 
-import hashlib
-import json
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from plmlab import events
-from plmlab.data import store
+from plmlab.data import ours, store
 from plmlab.data.aligned import find_files
 from plmlab.data.builtin import load_sample
 from plmlab.data.catalogue import CATALOGUE, find_entry, label_of
-from plmlab.data.examples import Splits, Task
+from plmlab.data.examples import Splits, Task, has_answer
 from plmlab.data.fetching import fetch
 from plmlab.data.languages import language_in
 from plmlab.data.network import DownloadError
-from plmlab.data.reading import check_task, guess_task, with_encoding
+from plmlab.data.reading import check_task, guess_task, understand, with_encoding
+from plmlab.data.sources import Source, as_file, hub_files
 from plmlab.data.splitting import limited
 from plmlab.data.store import Stamps, load_real
 from plmlab.data.user_files import UserFiles, load_files
@@ -47,6 +46,8 @@ class Data(Input):
     test: int | None = Field(default=None, ge=0)
     own: UserFiles | None = None
     """The user's files, for a set that is not in the catalogue."""
+    whole_copy: bool = Field(default=False, exclude_if=lambda whole: not whole)
+    """A larger copy than the one behind the committed results is not cut to their rows."""
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
@@ -70,6 +71,20 @@ class Data(Input):
     def published(self) -> int:
         """The rows of a complete copy over all splits; 0 for the sample, a user's files, or where unknown."""
         return 0 if self.own or self.sample else CATALOGUE[self.name].published
+
+    @property
+    def caveat(self) -> str:
+        """What a reader of a result must know of its rows, if anything. It needs no data."""
+        if self.own or self.sample:
+            return ""
+        if self.label in ours.UNOBTAINABLE:
+            return "no download has the committed results' rows"
+        if self.name in ours.SUBSETS and not self.whole_copy:
+            return "a fixed subset"
+        with suppress(InputError):
+            if available(self.name, self.subset) and load_real(self.name, self.subset).rows < self.published:
+                return "a partial copy"
+        return ""
 
     @property
     def source_language(self) -> str:
@@ -119,19 +134,18 @@ class Data(Input):
 def _load(data: Data, files: Stamps) -> Splits[Any]:
     if data.own:
         whole = load_files(data.own, files)
+    elif data.sample:
+        whole = load_sample(data.name, data.subset)
     else:
-        whole = load_sample(data.name, data.subset) if data.sample else load_real(data.name, data.subset)
+        is_cut = ours.is_listed(data.name, data.subset) and not data.whole_copy
+        whole = (is_cut and ours.our_rows(data.name, data.subset, files)) or load_real(data.name, data.subset)
     parts = limited(whole.train, data.train), limited(whole.dev, data.dev), limited(whole.test, data.test)
     return Splits(*parts, whole.labels, whole.notes)
 
 
 @lru_cache(maxsize=1024)
 def _fingerprint(data: Data, files: Stamps) -> str:
-    splits = _load(data, files)
-    parts = [
-        [attrgetter(*row.__slots__)(row) for row in part] for part in (splits.train, splits.dev, splits.test)
-    ]
-    return hashlib.sha256(json.dumps([splits.labels, parts]).encode()).hexdigest()[:16]
+    return ours.digest(_load(data, files))
 
 
 def _missing(name: str, subset: str) -> list[tuple[str, str]]:
@@ -172,6 +186,44 @@ def _checked(data: Data, profile: str) -> Data:
     return data
 
 
+def _with_chosen_rows(data: Data, profile: str, check: bool) -> Data:
+    """The profiles that repeat the committed results take their rows, and the others the copy as it is."""
+    allowed, names = find_profile(profile), (data.name, data.subset)
+    if allowed.sample != "never" or allowed.needs_all_rows:
+        is_other = ours.is_listed(*names) and (
+            not available(*names) or ours.differs(*names, load_real(*names))
+        )
+        return data.replace(whole_copy=is_other)
+    if not check:
+        return data
+    if not (rows := ours.our_rows(*names, data._stamps())):
+        _say(f"This copy of {data.label} has other rows than the committed results, so scores will differ.")
+        return data.replace(whole_copy=ours.is_listed(*names))
+    if ours.NOTE in rows.notes:
+        _say(f"{data.label}: {ours.NOTE}")
+    return data
+
+
+def _with_hub_splits(user: UserFiles, published: Mapping[str, Path]) -> UserFiles:
+    """Where no file was given for them. Many a set hides its test answers, so that test must be drawn."""
+    files = {
+        split: (file,)
+        for split, file in published.items()
+        if not getattr(user, split) and file not in user.train
+    }
+    if not files:
+        return user
+    _, *found = understand([user.train, *files.values()], user.task, dict(user.columns), user.answer_format)
+    answered = {
+        split: files[split]
+        for split, one in zip(files, found, strict=True)
+        if any(map(has_answer, one.examples))
+    }
+    for split in files.keys() - answered.keys():
+        _say(f"{files[split][0].name} has no answers, so it is not used.")
+    return user.replace(**answered)
+
+
 def _existing(name: str, task: str | None, parameter: str) -> tuple[Path, ...]:
     files = find_files(name, task) if name else ()
     for file in files:
@@ -184,7 +236,7 @@ def _existing(name: str, task: str | None, parameter: str) -> tuple[Path, ...]:
 
 
 def resolve(
-    name: str,
+    name: Source,
     *,
     profile: str,
     task: str | None = None,
@@ -192,8 +244,8 @@ def resolve(
     train: int | None = None,
     dev: int | None = None,
     test: int | None = None,
-    dev_file: str = "",
-    test_file: str = "",
+    dev_file: Source = "",
+    test_file: Source = "",
     answers_file: str = "",
     columns: Mapping[str, str] | None = None,
     answer_format: str = "auto",
@@ -206,13 +258,16 @@ def resolve(
     For a catalogue set, smoke takes the built-in sample. The others take the data folder's copy, else the
     cache's, else a download. Failing that, quick takes the sample and says so, while cpu and paper raise
     InputError, as paper does for a partial copy. With `check=False` nothing is downloaded or refused.
-    A user's files are read at once, in every profile. Without `task`, their columns decide it.
+    A user's files, DataFrames or Hub data set are fetched and read at once, in every profile.
+    Without `task`, their columns decide it.
     """
     always_sample = find_profile(profile).sample == "always"
     limits: dict[str, Any] = {"train": train, "dev": dev, "test": test}
     for split, limit in limits.items():
         if limit is not None and limit < 0:
             raise InputError(f"The limit on {split} rows can't be negative, but is {limit}.")
+    published = hub_files(name)
+    name, dev_file, test_file = as_file(name), as_file(dev_file, "dev"), as_file(test_file, "test")
     if name in CATALOGUE:
         entry = find_entry(name, subset)
         if task and check_task(task) != entry.task:
@@ -222,7 +277,8 @@ def resolve(
                 f"`dev_file`, `test_file` and `answers_file` go with a file of your own, not with {name}."
             )
         data = Data(name=name, subset=subset, sample=always_sample, **limits)
-        return _checked(data, profile) if check and not data.sample else data
+        data = _checked(data, profile) if check and not data.sample else data
+        return data if data.sample else _with_chosen_rows(data, profile, check)
 
     if not (files := _existing(name, task, "dataset")):
         raise unknown("data set", name, CATALOGUE)
@@ -238,7 +294,8 @@ def resolve(
         answer_format=answer_format,
         split_seed=split_seed,
     )
-    data = Data(name=files[0].name, subset=subset, own=user, **limits)
+    label = Path(files[0].stem).stem if published else files[0].name
+    data = Data(name=label, subset=subset, own=(user := _with_hub_splits(user, published)), **limits)
     for note in data.load().notes:
         _say(note)
     whole = load_files(user, user.stamps())

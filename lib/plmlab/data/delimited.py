@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,16 +11,27 @@ from pathlib import Path
 import numpy as np
 
 from plmlab.data.table import HEADER_ROWS, Recognise, Row, Table, filled, find_header, from_rows, numbered
-from plmlab.data.text import MAX_BYTES, broken, split_lines, suffix
+from plmlab.data.text import MAX_BYTES, broken, suffix
 from plmlab.errors import InputError
 
 ARROW_FROM = 1_000_000
 """Characters from which a file is worth handing to Arrow."""
+ARROW_LINES = 20_000
 ENCLOSED = re.compile(r' *"(?:[^"]++|"")*+" *')
 
 
 def _unquoted(field: str) -> str:
     return field.strip()[1:-1].replace('""', '"') if ENCLOSED.fullmatch(field) else field
+
+
+def _spending(lines: list[str], rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows. The lines above each are emptied as it comes, so that no text is held twice."""
+    spent = 0
+    for row in rows:
+        while spent < row[0] - 1:
+            lines[spent] = ""
+            spent += 1
+        yield row
 
 
 def _rows(lines: list[str], separator: str, start: int = 0, path: Path | None = None) -> Iterator[Row]:
@@ -43,19 +54,21 @@ def _rows(lines: list[str], separator: str, start: int = 0, path: Path | None = 
             yield (start := start + 1), list(map(_unquoted, cells))
 
 
-def _cut_at_tabs(path: Path, lines: list[str], start: int, width: int) -> list[Row] | None:
+def _cut_at_tabs(path: Path, lines: list[str], start: int, width: int) -> Iterator[Row] | None:
     """Most TSV is written without quoting, so where each line is a whole row, no quote joins two."""
-    rows = [
-        (number, line.split("\t")) for number, line in enumerate(lines[start:], start + 1) if line.strip()
-    ]
-    if any(len(cells) < width or filled(cells[width:]) for _, cells in rows):
+
+    def rows() -> Iterator[Row]:
+        return ((i + 1, lines[i].split("\t")) for i in range(start, len(lines)) if lines[i].strip())
+
+    if any(len(cells) < width or filled(cells[width:]) for _, cells in rows()):
         return None
-    quoting = [cell for _, cells in rows for cell in cells if '"' in cell]
-    enclosed = [cell.strip()[1:-1] for cell in quoting if ENCLOSED.fullmatch(cell)]
+    quoting = (cell for _, cells in rows() for cell in cells if '"' in cell)
+    kinds = {('""' in cell.strip()[1:-1]) if ENCLOSED.fullmatch(cell) else None for cell in quoting}
+    is_bare, is_doubled = None in kinds, True in kinds
     # A spreadsheet's export is a .txt, and it doubles the quotes inside a field.
-    if suffix(path) != ".txt" and len(enclosed) < len(quoting) and not any('""' in c for c in enclosed):
-        return rows
-    return [(number, list(map(_unquoted, cells))) for number, cells in rows]
+    if not kinds or (suffix(path) != ".txt" and is_bare and not is_doubled):
+        return rows()
+    return ((number, list(map(_unquoted, cells))) for number, cells in rows())
 
 
 def _separator(path: Path, lines: list[str], recognise: Recognise) -> str:
@@ -77,23 +90,31 @@ def _separator(path: Path, lines: list[str], recognise: Recognise) -> str:
     return max(merits, key=merits.__getitem__, default=named)
 
 
-def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_row: int) -> Table | None:
+def _with_arrow(path: Path, lines: list[str], start: int, separator: str, header: list[str]) -> Table | None:
     """The same table many times faster, if every line is one row and no field needs its quotes."""
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    names = numbered(max(len(header), body[: body.find("\n")].count(separator) + 1))
-    try:
-        columns = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        ).columns
-    except pa.ArrowInvalid:
-        return None
-    for j, column in enumerate(columns if '"' in body else ()):
+    names = numbered(max(len(header), lines[start].count(separator) + 1))
+    blocks, has_quotes = [], False
+    for first in range(start, len(lines), ARROW_LINES):
+        body = "\n".join([*lines[first : first + ARROW_LINES], ""]).encode()
+        if b"\r" in body:
+            return None
+        has_quotes |= b'"' in body
+        try:
+            block = pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
+                pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        blocks.append(block)
+    columns = pa.concat_tables(blocks).columns
+    for j, column in enumerate(columns if has_quotes else ()):
         if not pc.all(pc.match_substring_regex(column, r'^("[^"]*"|[^"]*)$')).as_py():
             return None
         columns[j] = pc.utf8_trim(column, '"')
@@ -102,11 +123,13 @@ def _with_arrow(path: Path, body: str, separator: str, header: list[str], first_
         return None
     kept = np.any(has_text, axis=0)
     columns = [column if kept.all() else column.filter(kept) for column in columns[: len(header)]]
-    return Table(path, tuple(header), (first_row + np.flatnonzero(kept)).tolist(), columns)
+    return Table(path, tuple(header), (start + 1 + np.flatnonzero(kept)).tolist(), columns)
 
 
-def read_delimited(path: Path, text: str, recognise: Recognise | None) -> Table:
-    lines = split_lines(text)
+def read_delimited(path: Path, lines: list[str], recognise: Recognise | None, numeric: bool) -> Table:
+    """It uses up `lines`."""
+    if not lines[-1]:
+        lines.pop()
     if declared := re.fullmatch(r'(?i)"?sep=([\t;,|])"?', lines[0]):
         lines[0] = ""
     if not (separator := declared[1] if declared else _separator(path, lines, recognise or (lambda _: 0))):
@@ -115,17 +138,18 @@ def read_delimited(path: Path, text: str, recognise: Recognise | None) -> Table:
         raise InputError(f"{path} is empty.")
     header, header_row, notes = find_header(path, top, recognise)
     start = header_row and header_row + "".join(dict(top)[header_row]).count("\n")
-    if len(text) >= ARROW_FROM and "\r" not in text:
-        body = "\n".join([*lines[start:], ""])
-        if table := _with_arrow(path, body, separator, header, start + 1):
-            return replace(table, notes=notes)
+    is_large = numeric and start < len(lines) and len(lines) + sum(map(len, lines)) >= ARROW_FROM
+    if is_large and (table := _with_arrow(path, lines, start, separator, header)):
+        return replace(table, notes=notes)
     rows = _cut_at_tabs(path, lines, start, len(header)) if separator == "\t" and header[1:] else None
-    return from_rows(path, header, rows or list(_rows(lines, separator, start, path)), notes)
+    return from_rows(path, header, _spending(lines, rows or _rows(lines, separator, start, path)), notes)
 
 
 def _read_plain(path: Path, lines: list[str], recognise: Recognise | None) -> Table:
     """One text a line."""
-    rows = [(number, [line]) for number, line in enumerate(lines, 1) if line.strip()]
-    if recognise and recognise(header := [_unquoted(rows[0][1][0]).strip()]):
-        return from_rows(path, header, [(number, [_unquoted(line)]) for number, (line,) in rows[1:]])
+    rows = ((number, [line]) for number, line in enumerate(lines, 1) if line.strip())
+    if recognise and recognise(header := [_unquoted(next(filter(str.strip, lines))).strip()]):
+        return from_rows(
+            path, header, ((number, [_unquoted(line)]) for number, (line,) in islice(rows, 1, None))
+        )
     return from_rows(path, numbered(1), rows)

@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,8 @@ DECODER = json.JSONDecoder(
 )
 
 
-def _values(path: Path, text: str) -> Iterator[Record]:
-    """Each top-level value with the line it starts on."""
-    position, line = 0, 1
+def _values_in(path: Path, text: str, line: int) -> Iterator[Record]:
+    position = 0
     while (gap := BETWEEN.match(text, position)) and gap.end() < len(text):
         line += gap[0].count("\n")
         try:
@@ -54,6 +54,20 @@ def _values(path: Path, text: str) -> Iterator[Record]:
             raise broken(path, line, str(error)) from None
         yield line, value
         line += text.count("\n", gap.end(), position)
+
+
+def _values(path: Path, lines: list[str]) -> Iterator[Record]:
+    """Each top-level value with the line it starts on. It uses up `lines`, so that no text is held twice."""
+    for i, text in enumerate(lines):
+        try:
+            values = list(_values_in(path, text, i + 1))
+        except InputError:  # which may be a value of several lines
+            break
+        lines[i] = ""
+        yield from values
+    text = "\n".join(lines)
+    lines.clear()
+    yield from _values_in(path, text, 1)
 
 
 def _holds_objects(value: Any) -> bool:
@@ -105,20 +119,25 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _from_records(path: Path, records: list[Record]) -> Table:
-    columns: dict[str, dict[int, Any]] = {}
+def _from_records(path: Path, records: Iterable[Record]) -> Table:
+    columns: dict[str, list[Any]] = {}
     spellings: dict[str, str] = {}
+    rows, kinds = [], set()
     for i, (row, record) in enumerate(records):
-        if type(record) is not type(records[0][1]) or not isinstance(record, dict | list | str):
+        kinds.add(type(record))
+        if len(kinds) > 1 or not isinstance(record, dict | list | str):
             raise broken(path, row, "not a JSON object like those of a table.")
         if not isinstance(record, dict):
             cells = record if isinstance(record, list) else [record]
             record = dict(zip(numbered(len(cells)), cells, strict=True))
         for name, cell in _flattened(record, ""):
-            column = columns.setdefault(spellings.setdefault(key(name), name), {})
-            (columns.setdefault(name, {}) if i in column else column)[i] = cell
-    cells = [[column.get(i) for i in range(len(records))] for column in columns.values()]
-    return Table(path, tuple(columns), [row for row, _ in records], cells)
+            column = columns.setdefault(spellings.setdefault(key(name), name), [])
+            column = columns.setdefault(name, []) if len(column) > i else column
+            column[i:] = [*[None] * (i - len(column)), cell]
+        rows.append(row)
+    for column in columns.values():
+        column += [None] * (len(rows) - len(column))
+    return Table(path, tuple(columns), rows, list(columns.values()))
 
 
 def with_fields(table: Table, name: str) -> Table:
@@ -136,9 +155,10 @@ def with_fields(table: Table, name: str) -> Table:
     return replace(table, header=header, cells=[*table.cells[:j], *fields.cells, *table.cells[j + 1 :]])
 
 
-def read_json(path: Path, text: str) -> Table:
+def read_json(path: Path, lines: list[str]) -> Table:
     """In JSON Lines a row is a line. In one JSON value it is a record's position, from 1."""
-    records = list(_values(path, text))
+    rest = _values(path, lines)
+    records = list(islice(rest, 2))
     if len(records) == 1:
         try:
             inner = _unwrapped(path, records[0][1])
@@ -147,7 +167,7 @@ def read_json(path: Path, text: str) -> Table:
         except (LookupError, TypeError, ValueError):
             raise InputError(f"{path} is JSON, but not a list of records or of columns.") from None
         records = records if inner and inner[0] is records[0][1] else list(enumerate(inner, 1))
-    return _from_records(path, records)
+    return _from_records(path, chain(records, rest))
 
 
 def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, list[str]]:
@@ -159,24 +179,55 @@ def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, list[str]]:
         return {}
 
 
+def _check_size(path: Path, file: Any) -> None:
+    """A value that repeats is stored once, so only unpacking tells the size. No row is kept meanwhile."""
+    import pyarrow as pa
+
+    if sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)) > MAX_BYTES:
+        raise too_large(path)
+    fixed = [field for field in file.schema_arrow if pa.types.is_primitive(field.type)]
+    size = file.metadata.num_rows * sum(field.type.bit_width for field in fixed) // 8
+    others = [f.name for f in file.schema_arrow if f not in fixed and not pa.types.is_dictionary(f.type)]
+    batches = file.iter_batches(128, columns=others, use_threads=False) if others else ()
+    if any(total > MAX_BYTES for total in accumulate((batch.nbytes for batch in batches), initial=size)):
+        raise too_large(path)
+
+
+def _from_batches(path: Path, file: Any) -> Table:
+    """Numbers stay with Arrow. Texts leave it a batch at a time, so that none is held twice."""
+    import pyarrow as pa
+
+    schema, batches = file.schema_arrow, file.iter_batches(4096, use_threads=False)
+    if any(pa.types.is_nested(field.type) for field in schema):
+        return _from_records(
+            path, enumerate((record for batch in batches for record in batch.to_pylist()), 1)
+        )
+    columns: list[list[Any]] = [[] for _ in schema]
+    for batch in batches:
+        for cells, column in zip(columns, batch.columns, strict=True):
+            cells += [column] if pa.types.is_primitive(column.type) else column.to_pylist()
+    whole = [
+        pa.chunked_array(cells, kind) if pa.types.is_primitive(kind) else cells
+        for cells, kind in zip(columns, schema.types, strict=True)
+    ]
+    return Table(path, tuple(schema.names), range(1, len(whole[0]) + 1 if whole else 1), whole)
+
+
 def read_parquet(path: Path, content: bytes) -> Table:
     import pyarrow as pa
     import pyarrow.parquet
 
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        if sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)) > MAX_BYTES:
-            raise too_large(path)
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
+        _check_size(path, file)
+        flat = _from_batches(path, file)
+    except (MemoryError, pa.ArrowCapacityError):
+        raise too_large(path) from None
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is a damaged or cut-off Parquet file ({cause}).") from None
-    if any(pa.types.is_nested(field.type) for field in table.schema):
-        flat = _from_records(path, list(enumerate(table.to_pylist(), 1)))
-    else:
-        flat = Table(path, tuple(table.column_names), range(1, len(table) + 1), table.columns)
     cells = list(flat.cells)
-    for name, classes in _class_names(table.schema.metadata).items():
+    for name, classes in _class_names(file.schema_arrow.metadata).items():
         if name in flat:
             names = {-1: None, **dict(enumerate(classes))}
             cells[flat.index(name)] = [names.get(number, number) for number in flat.values(name)]

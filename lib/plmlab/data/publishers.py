@@ -1,16 +1,14 @@
 """Each catalogue set's files, as its publisher or the Hub ships them, made into the studies' splits."""
 
 import csv
-import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from plmlab.data.aligned import side_by_side
 from plmlab.data.examples import Choice, Labelled, Parallel, Splits, has_answer
 from plmlab.data.splitting import draw, halves
-from plmlab.data.text import read_lines, read_text, suffix
+from plmlab.data.text import read_lines, side_by_side, suffix
 
 INFERENCE = ("entailment", "neutral", "contradiction")  # in the order of the Hub's numbers
 PARAPHRASE = ("different", "paraphrase")
@@ -70,7 +68,7 @@ def _records(path: Path) -> list[dict[str, Any]]:
 
         return pyarrow.parquet.read_table(path).to_pylist()
     if suffix(path) == ".csv":
-        return list(csv.DictReader(io.StringIO(read_text(path))))
+        return list(csv.DictReader(f"{line}\n" for line in read_lines(path)))
     if suffix(path) in (".tsv", ".txt"):
         header, *rows = _fields(path)
         return [dict(zip(header, row, strict=True)) for row in rows]
@@ -107,7 +105,7 @@ def questions(path: Path) -> list[Choice]:
 def _with_answers(path: Path, labels: Path | None) -> Iterable[tuple[dict[str, Any], int]]:
     """Each record and its answer's number, which the publisher keeps in a second file and the Hub doesn't."""
     records = _records(path)
-    numbers = read_text(labels).split() if labels else [record["label"] for record in records]
+    numbers = filter(str.strip, read_lines(labels)) if labels else [record["label"] for record in records]
     return zip(records, map(int, numbers), strict=True)
 
 
@@ -198,7 +196,7 @@ def tweets(path: Path) -> list[Labelled]:
 def _aligned(paths: Sequence[Path]) -> list[list[Parallel]]:
     """The pairs of each two consecutive files."""
     files = zip(paths[::2], paths[1::2], strict=True)
-    return [side_by_side(both, list(map(read_text, both))) for both in files]
+    return [[Parallel(*pair) for pair in side_by_side(both, *map(read_lines, both))] for both in files]
 
 
 def translation(*paths: Path) -> Splits[Parallel]:
@@ -244,7 +242,7 @@ def squad(dev: Path) -> Splits[Parallel]:
     if suffix(dev) == ".json":
         rows = [
             (article["title"], qa["question"], [answer["text"] for answer in qa["answers"]], part["context"])
-            for article in json.loads(read_text(dev))["data"]
+            for article in json.loads("\n".join(read_lines(dev)))["data"]
             for part in article["paragraphs"]
             for qa in part["qas"]
         ]

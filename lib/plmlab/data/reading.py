@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from plmlab.data.aligned import answers_beside, find_files, side_by_side
-from plmlab.data.answers import FORMATS, Written, solve
+from plmlab.data.aligned import answers_beside, find_files
+from plmlab.data.answers import FORMATS, solve
 from plmlab.data.columns import (
     ANSWER_ROLE,
     CONTEXTS,
@@ -22,17 +22,15 @@ from plmlab.data.columns import (
     match_roles,
 )
 from plmlab.data.examples import TASKS, Choice, Labelled, Parallel, Task
-from plmlab.data.formats import TABLE_SUFFIXES, read_any
-from plmlab.data.labels import class_names, label_key
+from plmlab.data.formats import read_any
+from plmlab.data.labels import class_names
 from plmlab.data.languages import language_in
-from plmlab.data.literals import parse_list
 from plmlab.data.nested import with_fields
+from plmlab.data.rows import READERS, joined
+from plmlab.data.sources import Source, as_file
 from plmlab.data.table import Table, as_text, key, numbered, quoted
-from plmlab.data.text import decode, read_bytes, split_lines, suffix
+from plmlab.data.text import TABLE_SUFFIXES, read_decoded, side_by_side, suffix, too_large
 from plmlab.errors import InputError, check_known
-
-MISSING = ("na", "nan", "#n/a")
-"""No label, where the classes are numbers: so R, NumPy and Excel write it."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def check_task(task: str) -> Task:
 
 def _guess_roles(table: Table, task: Task) -> dict[str, str]:
     """The roles of columns without names, where the first row is plainly data and not an unknown header."""
-    if task == "choice" or list(table.header) != numbered(len(table.header))[:3]:
+    if list(table.header) != numbered(len(table.header))[:3]:
         return {}
     columns = {name: table.column(name) for name in table.header}
     usual = " ".join(NAMES[task].values()).split()
@@ -87,7 +85,8 @@ def _headed(path: Path, tasks: Sequence[Task], mapping: Mapping[str, str], encod
     return table
 
 
-def _check_header(table: Table, task: Task, roles: Roles) -> None:
+def _with_roles(table: Table, task: Task, mapping: Mapping[str, str]) -> tuple[Table, Roles]:
+    roles = match_roles(table.header, task, mapping)
     columns = {name: table.values(name) for names in roles.values() for name in names}
     if role := next((role for role in REQUIRED[task] if role not in roles), None):
         hint = " (several as `options=A,B,C`)" if role == "options" else ""
@@ -98,6 +97,7 @@ def _check_header(table: Table, task: Task, roles: Roles) -> None:
     for i, cells in enumerate(zip(*columns.values(), strict=True) if table.header[1:] else ()):
         if cells == tuple(columns):
             raise table.error(i, "this row repeats the header. Keep one header, above all the rows.")
+    return table, roles
 
 
 def _open(path: Path, task: Task, mapping: Mapping[str, str], encoding: str | None) -> tuple[Table, Roles]:
@@ -105,139 +105,21 @@ def _open(path: Path, task: Task, mapping: Mapping[str, str], encoding: str | No
     if all(re.fullmatch(r"[\d, ]+", mapping.get(role, "")) for role in REQUIRED[task]):
         return read_any(path, None, encoding), match_roles((), task, mapping)
     try:
-        table = _headed(path, [task], mapping, encoding)
-        _check_header(table, task, roles := match_roles(table.header, task, mapping))
-        return table, roles
-    except InputError:
-        with suppress(InputError):
-            if not mapping and (guessed := _guess_roles(table := read_any(path, None, encoding), task)):
-                note = f"{path.name} has no header that is known, so its first row is read as data."
-                return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
-        raise
-
-
-def _texts(table: Table, name: str) -> list[str]:
-    """A column of single values."""
-    values = table.values(name)
-    for i, value in enumerate(values):
-        if isinstance(value, list):
-            raise table.error(i, f"column {name!r} holds a list where one value is expected.")
-    return [as_text(value) for value in values]
-
-
-def _joined(table: Table, roles: Roles, role: str, *, needed_as: str = "") -> list[str]:
-    """The role's text in each row, with a space between its columns. If it is needed, none may be empty."""
-    columns = [_texts(table, name) for name in roles.get(role, ())] or [[""] * len(table)]
-    texts = [" ".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
-    if needed_as and "" in texts:
-        names = ", ".join(map(repr, roles[role]))
-        raise table.error(texts.index(""), f"the {needed_as} is empty (column {names}).")
-    return texts
-
-
-def _lists(table: Table, name: str) -> list[list[Any] | None]:
-    """The items of each cell that is a list or spells one."""
-    lists = [parse_list(value) for value in table.values(name)]
-    for i, items in enumerate(lists):
-        if items and ... in items:
-            raise table.error(i, f"the list in column {name!r} was cut short (...) when it was written.")
-    return lists
-
-
-def _options(table: Table, name: str) -> list[list[Any]]:
-    """The options in each cell: a list, a list written out, or texts between line breaks, `|` or `;`."""
-    values, lists = table.values(name), _lists(table, name)
-    texts = {i: as_text(values[i]) for i, items in enumerate(lists) if items is None}
-    # One separator for the whole column: the others may be part of an option, as in |x|.
-    mark = max("\n|;", key=lambda mark: sum(mark in text for text in texts.values()))
-    return [texts[i].split(mark) if items is None else items for i, items in enumerate(lists)]
-
-
-def _questions(table: Table, roles: Roles) -> list[Written]:
-    names = roles["options"]
-    keys: list[Any] = [None] * len(table)
-    if len(names) > 1:
-        cells: list[Any] = list(zip(*(_texts(table, name) for name in names), strict=True))
-        # A column called ending0 shows that numbers start at 0, whereas option1 is used with both countings.
-        from_zero = re.search(r"\D0$", names[0])
-        keys = [None if names[0].isdigit() else names] * len(table)
-    else:
-        from_zero = None
-        cells = _options(table, names[0])
-        if key(names[0]).endswith(".text") and (labels := f"{names[0][:-5]}.label") in table:
-            keys = table.values(labels)
-    questions = _joined(table, roles, "question", needed_as="question")
-    written = []
-    for i, answer in enumerate(_joined(table, roles, "answer")):
-        if any(isinstance(cell, list | dict) for cell in cells[i]):
-            raise table.error(i, "an option is a list or an object where a text is expected.")
-        options = [as_text(cell) for cell in cells[i]]
-        while options and not options[-1]:
-            options.pop()
-        if "" in options:
-            raise table.error(i, f"option {options.index('') + 1} is empty, though a later one is not.")
-        if len(options) < 2:
-            raise table.error(i, f"a question needs two options or more, and this has {len(options)}.")
-        marks = tuple(map(as_text, keys[i])) if isinstance(keys[i], list | tuple) else ()
-        if from_zero and answer.isdigit():
-            marks = tuple(str(place) for place in range(len(options)))
-        written.append(Written(table.path, table.rows[i], questions[i], tuple(options), answer, marks))
-    return written
-
-
-def _labelled(table: Table, roles: Roles) -> list[Labelled]:
-    texts = _joined(table, roles, "text", needed_as="text")
-    if any(pairs := _joined(table, roles, "text_pair")):
-        pairs = _joined(table, roles, "text_pair", needed_as="second text")
-    labels = _joined(table, roles, "label")
-    if all(re.fullmatch(r"\[(['\"].*|[\d, ]*)\]", label) for label in labels):
-        raise table.error(0, f"column {roles['label'][0]!r} holds a list where one value is expected.")
-    # The publishers of inference data mark a row on which the annotators disagreed.
-    is_inference = "gold_label" in table or "hypothesis" in table
-    keys = {label: label_key(label) for label in set(labels)}
-    unmarked = ["", "-", "-1"] if is_inference and {"-", "2"} & set(keys.values()) else [""]
-    if sum(map(str.isdigit, classes := set(keys.values()) - {*unmarked, *MISSING})) == len(classes) > 1:
-        unmarked += MISSING
-    rows = zip(texts, pairs, labels, strict=True)
-    return [
-        Labelled(text, pair or None, None if keys[label] in unmarked else label) for text, pair, label in rows
-    ]
-
-
-def _references(table: Table, name: str) -> list[list[str] | None]:
-    """Each cell's references: None if it is empty, and [] if it says that there is no answer."""
-    values, lists = table.values(name), _lists(table, name)
-    references: list[list[str] | None] = []
-    all_lists = None not in lists
-    for value, items in zip(values, lists, strict=True):
-        if isinstance(value, str) and items is not None:
-            # Among sentences `[1]` is a text, and so anywhere is `[{"a": 1}]`.
-            is_flat = not any(isinstance(item, list | dict) for item in items)
-            items = items if is_flat and (all_lists or re.search("['\"]", value) or not items) else None
-        if items is None and not as_text(value) and not name.endswith(".text"):
-            references.append(None)
-        else:
-            references.append(list(filter(None, map(as_text, [value] if items is None else items))))
-    return references
-
-
-def _parallel(table: Table, roles: Roles) -> list[Parallel]:
-    sources = _joined(table, roles, "source", needed_as="source")
-    columns = [_references(table, name) for name in roles.get("target", ())]
-    has_targets = any(map(any, columns))
-    examples = []
-    for i, (source, context) in enumerate(zip(sources, _joined(table, roles, "context"), strict=True)):
-        if has_targets and all(column[i] is None for column in columns):
-            raise table.error(i, f"the target is empty (column {roles['target'][0]!r}).")
-        target, *others = dict.fromkeys([text for column in columns for text in column[i] or ()] or [""])
-        examples.append(Parallel(source, target, tuple(others), context or None))
-    return examples
+        return _with_roles(_headed(path, [task], mapping, encoding), task, mapping)
+    except InputError as error:
+        refusal = str(error)  # the error itself would keep the table alive
+    with suppress(InputError):
+        can_guess = not mapping and task != "choice" and refusal != str(too_large(path))
+        if can_guess and (guessed := _guess_roles(table := read_any(path, None, encoding), task)):
+            note = f"{path.name} has no header that is known, so its first row is read as data."
+            return replace(table, notes=(*table.notes, note)), match_roles((), task, guessed)
+    raise InputError(refusal)
 
 
 def _read_aligned(files: Sequence[Path], encoding: str | None) -> Understood:
-    source, target = (decode(read_bytes(path), path, encoding) for path in files)
-    lines = side_by_side(files, [source.text, target.text])
-    pairs = [Parallel(as_text(pair.source), as_text(pair.target)) for pair in lines]
+    source, target = (read_decoded(path, encoding) for path in files)
+    sides = side_by_side(files, source.lines, target.lines)
+    pairs = [Parallel(as_text(first), as_text(second)) for first, second in sides]
     if not any(pair.source for pair in pairs):
         raise InputError(f"{files[0]} is empty.")
     while not (pairs[-1].source or pairs[-1].target):
@@ -254,10 +136,9 @@ def _with_answers(
     table: Table, roles: Roles, role: str, path: Path, encoding: str | None
 ) -> tuple[Table, Roles]:
     """A second file's lines as the answers. A file that merely lies beside the table yields to its own."""
-    if path == answers_beside(table.path) and set(_joined(table, roles, role)) - {"", "-1"}:
+    if path == answers_beside(table.path) and set(joined(table, roles, role)) - {"", "-1"}:
         return table, roles
-    text, _, notes = decode(read_bytes(path), path, encoding)
-    lines = split_lines(text.rstrip())
+    lines, _, notes = read_decoded(path, encoding)
     if len(lines) != len(table):  # so a blank line stands for no row
         lines = list(filter(str.strip, lines))
     if len(lines) != len(table):
@@ -278,7 +159,6 @@ def _read_one(
     table, roles = _open(files[0], task, mapping, encoding)
     if files[1:]:
         table, roles = _with_answers(table, roles, ANSWER_ROLE[task], files[1], encoding)
-    readers: dict[Task, Any] = {"choice": _questions, "label": _labelled, "parallel": _parallel}
     used = {key(name) for names in roles.values() for name in names}
     unused = tuple(name for name in table.header if name and key(name) not in used)
     notes, (source, *_), (target, *_) = table.notes, roles.get("source", [""]), roles.get("target", [""])
@@ -287,7 +167,7 @@ def _read_one(
             f"{files[0].name}: {source!r} is the source and {target!r} the target. For the other direction, "
             f"give `--column source={target}` (in a notebook, `columns.source={target}`).",
         )
-    examples, contexts = readers[task](table, roles), {}
+    examples, contexts = READERS[task](table, roles), {}
     if task == "choice" and key(first := roles["question"][0]) in CONTEXTS:
         contexts = {row.question: text for row, text in zip(examples, table.column(first), strict=True)}
     return Understood(examples, roles, unused, notes, table.encoding, contexts)
@@ -347,14 +227,16 @@ def with_encoding(columns: Mapping[str, str] | None, encoding: str | None) -> di
 
 
 def read_file(
-    path: str | Path,
+    path: Source,
     task: Task,
     columns: Mapping[str, str],
     answer_format: str,
     answers_file: str | Path = "",
 ) -> Understood:
     files = (
-        (Path(path).expanduser(), Path(answers_file).expanduser()) if answers_file else find_files(path, task)
+        (Path(as_file(path)).expanduser(), Path(answers_file).expanduser())
+        if answers_file
+        else find_files(path, task)
     )
     (found,) = understand([files], task, columns, answer_format)
     for note in found.notes:
@@ -363,7 +245,7 @@ def read_file(
 
 
 def read_examples(
-    path: str | Path,
+    path: Source,
     task: str,
     *,
     columns: Mapping[str, str] | None = None,

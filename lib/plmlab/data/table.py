@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -176,13 +176,16 @@ def numbered(width: int) -> list[str]:
     return [str(i + 1) for i in range(width)]
 
 
-def from_rows(path: Path, header: Sequence[str], rows: Sequence[Row], notes: tuple[str, ...] = ()) -> Table:
+def from_rows(path: Path, header: Sequence[str], rows: Iterable[Row], notes: tuple[str, ...] = ()) -> Table:
     """A table of rows that each have a cell for every column."""
-    width = len(header)
+    width, numbers = len(header), []
+    columns: list[list[str]] = [[] for _ in header]
     for number, cells in rows:
-        if len(cells) < width or filled(cells[width:]):
+        if len(cells) != width and (len(cells) < width or filled(cells[width:])):
             found = len(cells) if len(cells) < width else len(trimmed(cells))
             hint = " A field that holds the separator needs quotes round it." if found > width else ""
             raise broken(path, number, f"{found} field{'s' * (found > 1)} where the table has {width}.{hint}")
-    columns = [[cells[j] for _, cells in rows] for j in range(width)]
-    return Table(path, tuple(header), [number for number, _ in rows], columns, notes)
+        numbers.append(number)
+        for column, cell in zip(columns, cells, strict=False):
+            column.append(cell)
+    return Table(path, tuple(header), numbers, columns, notes)

@@ -1,5 +1,6 @@
 """A user's files as a data set: read, checked and split."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -43,13 +44,15 @@ def _words(text: str | None) -> str:
     return re.sub(r"[\W_]", lambda c: c[0] * (unicodedata.category(c[0])[0] in "MS"), folded) or folded
 
 
-def _input_of(example: Any) -> object:
+def _input_of(example: Any) -> bytes:
     """The same for rows that a model could answer from having seen one of them."""
     if isinstance(example, Choice):
-        return _words(example.question), frozenset(map(_words, example.options))
-    if isinstance(example, Labelled):
-        return frozenset((_words(example.text), _words(example.text_pair)))
-    return _words(example.source), _words(example.context)
+        texts = [_words(example.question), *sorted(set(map(_words, example.options)))]
+    elif isinstance(example, Labelled):
+        texts = sorted({_words(example.text), _words(example.text_pair)})
+    else:
+        texts = [_words(example.source), _words(example.context)]
+    return hashlib.sha256(repr(texts).encode()).digest()[:16]
 
 
 def _answered(files: Sequence[Path], task: Task, file: Understood, notes: list[str]) -> list[Any]:

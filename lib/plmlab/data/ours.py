@@ -1,0 +1,128 @@
+"""The rows behind the committed results: a digest of each set, and hashes that cut a larger copy to ours.
+
+`python -m plmlab.data.ours` writes both again, from the copies in PLMLAB_DATA.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plmlab.data.catalogue import CATALOGUE, label_of
+from plmlab.data.examples import SPLITS, Splits
+from plmlab.data.splitting import with_labels
+from plmlab.data.store import Stamps, load_real, locate
+
+DIGESTS = Path(__file__).with_name("ours.json")
+HASHES = Path(__file__).with_name("ours.npz")
+LISTED = {
+    "snli": ("train",),
+    **dict.fromkeys(["qqp", "swag", "hellaswag", "ha_intents", "tatoeba_train"], SPLITS),
+}
+"""The splits that a download has more of, or in another order."""
+SUBSETS = ("snli", "qqp", "swag", "hellaswag")
+UNOBTAINABLE = ("dialogsum", "tatoeba_train/yue")
+"""Our copy has rows that no download has."""
+# A row's hash is so short that other rows share it. The hash of each block of rows tells which is meant.
+ROW_BYTES, BLOCK_ROWS, BLOCK_BYTES = 3, 32, 4
+NOTE = (
+    "This copy is cut to the rows behind the committed results. The profiles quick and paper take it whole."
+)
+
+
+def _json(row: Any) -> bytes:
+    return json.dumps(attrgetter(*row.__slots__)(row)).encode()
+
+
+def digest(splits: Splits[Any]) -> str:
+    """That of the JSON list [labels, [train, dev, test]], which is never held whole."""
+    result = hashlib.sha256(f"[{json.dumps(splits.labels)}, [".encode())
+    for split, end in zip(SPLITS, (b"], ", b"], ", b"]]]"), strict=True):
+        result.update(b"[")
+        for i, row in enumerate(getattr(splits, split)):
+            result.update(b", " * (i > 0) + _json(row))
+        result.update(end)
+    return result.hexdigest()[:16]
+
+
+def _hash(rows: Sequence[Any], size: int) -> bytes:
+    return hashlib.sha256(b"".join(map(_json, rows))).digest()[:size]
+
+
+def hashes_of(rows: Sequence[Any]) -> bytes:
+    blocks = (rows[start : start + BLOCK_ROWS] for start in range(0, len(rows), BLOCK_ROWS))
+    return b"".join(
+        _hash(block, BLOCK_BYTES) + b"".join(_hash([row], ROW_BYTES) for row in block) for block in blocks
+    )
+
+
+def _pieces(content: bytes, size: int) -> list[bytes]:
+    return [content[start : start + size] for start in range(0, len(content), size)]
+
+
+def cut(whole: Splits[Any], hashes: dict[str, bytes]) -> Splits[Any] | None:
+    """Each listed split, made of rows from any split of `whole`. None if it lacks one of them."""
+    by_hash: dict[bytes, list[Any]] = {}
+    for row in dict.fromkeys([*whole.train, *whole.dev, *whole.test]):
+        by_hash.setdefault(_hash([row], ROW_BYTES), []).append(row)
+    parts: dict[str, Any] = {split: [] for split in hashes}
+    for split, content in hashes.items():
+        for block in _pieces(content, BLOCK_BYTES + BLOCK_ROWS * ROW_BYTES):
+            candidates = product(*(by_hash.get(one, []) for one in _pieces(block[BLOCK_BYTES:], ROW_BYTES)))
+            if not (
+                found := next((rows for rows in candidates if block.startswith(_hash(rows, BLOCK_BYTES))), ())
+            ):
+                return None
+            parts[split] += found
+    return with_labels(replace(whole, **parts, notes=(NOTE,)))
+
+
+def is_listed(name: str, subset: str) -> bool:
+    return name in LISTED and label_of(name, subset) not in UNOBTAINABLE
+
+
+def differs(name: str, subset: str, splits: Splits[Any]) -> bool:
+    known = json.loads(DIGESTS.read_bytes()).get(label_of(name, subset))
+    return bool(known) and known != digest(splits)
+
+
+@lru_cache(maxsize=64)
+def our_rows(name: str, subset: str, unchanged_since: Stamps) -> Splits[Any] | None:
+    """From this machine's copy, or None if that can't give them. The last argument only keys the cache."""
+    if not differs(name, subset, whole := load_real(name, subset)):
+        return whole
+    if not is_listed(name, subset):
+        return None
+    with np.load(HASHES) as lists:
+        found = cut(whole, {split: lists[f"{name}.{subset}.{split}"].tobytes() for split in LISTED[name]})
+    return None if not found or differs(name, subset, found) else found
+
+
+def write() -> None:
+    every = [(name, subset) for name, entry in CATALOGUE.items() for subset in entry.subsets or [""]]
+    # No result rests on our part of PIQA.
+    copies = {
+        (name, subset): load_real(name, subset)
+        for name, subset in every
+        if locate(name, subset) and name != "piqa"
+    }
+    digests = {label_of(*names): digest(splits) for names, splits in copies.items()}
+    DIGESTS.write_text(json.dumps(digests, indent=2) + "\n")
+    lists: dict[str, Any] = {
+        f"{name}.{subset}.{split}": np.frombuffer(hashes_of(getattr(splits, split)), np.uint8)
+        for (name, subset), splits in copies.items()
+        if is_listed(name, subset)
+        for split in LISTED[name]
+    }
+    np.savez(HASHES, **lists)
+
+
+if __name__ == "__main__":
+    write()

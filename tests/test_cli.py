@@ -89,6 +89,7 @@ def test_every_command_has_help(plmlab, command, capsys):
                 "columns": {"question": "Frage", "answer": "a=b"},
                 "answer_format": "auto",
                 "encoding": "gbk",
+                "answers_file": "",
             },
         ),
         (

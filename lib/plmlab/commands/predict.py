@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from plmlab.data import Choice, Labelled, label_key, read_examples, read_table
+from plmlab.data.aligned import find_files
 from plmlab.data.columns import ANSWER_ROLE, count_known
 from plmlab.data.examples import TASKS
 from plmlab.errors import InputError
@@ -43,13 +44,16 @@ def predict_file(
     if output:
         check_output(output, file)
     folders = find_models(run, (out or project_folder()).expanduser() / "runs")
-    if not file.is_file():
-        raise InputError(f"There is no file {file}.")
+    for each in (files := find_files(file, "label")):  # which adds a file of answers, or fetches a Hub set
+        if not each.is_file():
+            raise InputError(f"There is no file {each}.")
+        if output:
+            check_output(output, each)
     frames = []
     for folder in folders:
         if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
             say(f"Run: {folder.parent.name}")
-        mapping = with_remembered(columns or {}, folder, file, encoding)
+        mapping = with_remembered(columns or {}, folder, files[0], encoding)
         frames.append(answers_of(folder, file, output, mapping, answer_format, encoding))
         if folders[1:]:
             frames[-1].insert(0, "seed", read_record(folder.parent).seed)

@@ -16,6 +16,7 @@ from plmlab import events
 from plmlab.data import Data, resolve
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.data.examples import SPLITS
+from plmlab.data.sources import Source
 from plmlab.errors import InputError, check_known
 from plmlab.notebook.concerns import concerns_of
 from plmlab.notebook.draft import Draft
@@ -57,13 +58,13 @@ class Lab:
             self.note(f"The profile {profile} replaces these. To choose one, assign it in a cell below.")
             self.show(pd.DataFrame(filled, columns=["parameter", "in the cell", "now"]))
 
-    def data(self, name: str, *, auto_rows: Mapping[str, int] | None = None, **settings: Any) -> Data:
+    def data(self, name: Source, *, auto_rows: Mapping[str, int] | None = None, **settings: Any) -> Data:
         """A data set by name, or the user's file, as this profile allows. See `plmlab.data.resolve`.
 
         A row limit of "auto" takes all of a user's file, and of a named set what `auto_rows` gives its split.
         """
         check_known("split in auto_rows", auto_rows or (), SPLITS)
-        limits = auto_rows if auto_rows and name in CATALOGUE else {}
+        limits = auto_rows if auto_rows and str(name) in CATALOGUE else {}
         settings |= {split: limits.get(split) for split in SPLITS if settings.get(split) == "auto"}
         unchecked = self.options.dry_run or (self.options.reuse and self.profile in COMMITTED_PROFILES)
         return resolve(name, profile=self.profile, check=not unchecked, **settings)

@@ -65,7 +65,8 @@ def describe_data(data_sets: list[Data]) -> list[str]:
     by_remark: dict[str, dict[str, None]] = {}
     for data in data_sets:
         limits = [f"{split} ≤ {rows}" for split in ("train", "test") if (rows := getattr(data, split))]
-        remark = "built-in sample, model-written" if data.sample else ", ".join(limits) or "all rows"
+        rows = ", ".join(filter(None, [data.caveat, *limits])) or "all rows"
+        remark = "built-in sample, model-written" if data.sample else rows
         by_remark.setdefault(remark, {})[name_of(data)] = None
     return [f"{', '.join(labels)} ({remark})" for remark, labels in by_remark.items()]
 

@@ -58,7 +58,7 @@ def namesakes(run: Run, root: Path) -> list[Path]:
 
 
 def is_of(record: Record, run: Run) -> bool:
-    """Whether the record has this run's settings, whatever its files' folders and its micro-batches."""
+    """Whether the record has this run's settings, whatever its folders, micro-batches and copy of a set."""
     if record.kind != type(run).__name__:
         return False
     try:  # through the class, so that a setting added since takes its default
@@ -66,7 +66,8 @@ def is_of(record: Record, run: Run) -> bool:
     except ValidationError:
         return False
     ours, theirs = (
-        without_folders(each.model_dump(mode="json"), "micro_batch_tokens") for each in (run, stored)
+        without_folders(each.model_dump(mode="json"), "micro_batch_tokens", "whole_copy")
+        for each in (run, stored)
     )
     return ours == theirs
 

@@ -4,8 +4,9 @@ import sacrebleu
 import torch
 
 from plmlab.exposure.decoding import Encoded, beams_of_length, greedy
+from plmlab.exposure.overcorrection import overcorrections, seams
 from plmlab.exposure.prefixes import errors_after, probe
-from plmlab.exposure.scores import METRICS, departure, sentence_rows
+from plmlab.exposure.scores import METRICS, sentence_rows
 from plmlab.models.seq2seq import make_batch, pad_sources, pair_losses
 
 
@@ -55,15 +56,21 @@ def test_scores_by_hand():
             "approximate_bleu": 100 * (6 / 7 * 4 / 5 * 2 / 3 * 1 / 2) ** 0.25,
             "bleu": sacrebleu.corpus_bleu(outputs, [[row[0] for row in references]]).score,
             "distinct_2": 7 / 8,
-            "rejoins": 1 / 2,
         }
     )
 
 
-def test_departure_needs_a_word_after_it():
-    assert departure("a x by c", "a y with c") == (["a"], ["x", "by", "c"], ["y", "with", "c"])
-    assert departure("火车七点", "火车八点") == (["火", "车"], ["七", "点"], ["八", "点"])
-    assert departure("a b", "a b") is departure("a x", "a y z") is departure("", "a b") is None
+def test_a_seam_needs_a_swap_and_a_word_after_it():
+    assert seams("We must abide with it.", "We should comply with it.") == [("abide", "comply", "with")]
+    assert seams("火车七点", "火车八点") == [("七", "八", "点")]
+    assert seams("a b", "a b") == seams("a x", "a y") == seams("a c", "a b c") == seams("", "a b") == []
+
+
+def test_overcorrection_is_a_seam_that_the_corpus_never_has():
+    reference, corpus = "We comply with the rule.", ["They abide by it.", "Deal with it!"]
+    outputs = [f"We {words} the rule." for words in ("abide with", "abide by", "deal with", "xyz with")]
+    found = overcorrections(outputs, [reference] * 4, [*corpus, reference, "by the way"])
+    assert found == [[("abide", "comply", "with")], [], [], []]
 
 
 def test_padding_counts_in_no_teacher_forced_score(translator, corpus):

@@ -2,6 +2,8 @@
 
 import io
 import json
+import shlex
+import shutil
 import string
 
 import numpy as np
@@ -12,6 +14,7 @@ import torch
 import transformers
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB_CODES
 
+from planting import ROOT
 from plmlab.commands.predict import predict_file
 from plmlab.data import Data, Parallel, resolve
 from plmlab.errors import InputError
@@ -28,6 +31,7 @@ from plmlab.training.execute import execute
 from plmlab.training.method import Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
+from released.test_commands import parsed, planned, plmlab
 
 CODES = {
     "m2m100": ("fr", "de"),
@@ -233,3 +237,18 @@ def test_a_kept_model_keeps_its_languages_for_predict_and_for_generate(
     assert ours.startswith(
         tokenizer.decode(written[0, 1 if family == "mbart" else 2 :], skip_special_tokens=True).strip()
     )
+
+
+def test_the_manuals_recipe(folders, tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "studies" / "exposure.md").read_text("utf-8").replace("\\\n", "")
+    block = page.partition("## Translating a file")[2].split("```")[1]
+    train, predict = ([*shlex.split(line)[1:], "--out", str(tmp_path)] for line in block.splitlines()[1:])
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folders["nllb"], "facebook/nllb-200-distilled-600M")
+    for name, word in {"manuals.fr": "page", "manuals.de": "Seite", "new.fr": "Train"}.items():
+        (tmp_path / name).write_text("".join(f"{word} {number}.\n" for number in range(10)))
+    ((notebook, values),) = parsed("run", *train)
+    (run,) = planned(notebook, values | {"max_length": 12})
+    assert execute(run, Options(out=tmp_path)).info["languages"] == ["fra_Latn", "deu_Latn"]
+    plmlab(*predict)
+    assert list(pd.read_csv("new.csv")["source"]) == [f"Train {number}." for number in range(10)]

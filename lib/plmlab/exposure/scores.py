@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows, words
+from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
 from plmlab.models.seq2seq import Ids
 
 # The columns of a row.
 BLEU, APPROXIMATE_BLEU = slice(0, 10), slice(10, 20)
-TOKENS, LOSS, CORRECT, BIGRAMS, NEW_BIGRAMS, DEPARTS, REJOINS = range(20, 27)
-COLUMNS = 27
+TOKENS, LOSS, CORRECT, BIGRAMS, NEW_BIGRAMS = range(20, 25)
+COLUMNS = 25
 
 
 def ratio(above: int, below: int) -> Callable[[np.ndarray], float]:
@@ -23,7 +23,6 @@ METRICS: dict[str, Callable[[np.ndarray], float]] = {
     "approximate_bleu": lambda rows: corpus_bleu(rows[:, APPROXIMATE_BLEU]),
     "bleu": lambda rows: corpus_bleu(rows[:, BLEU]),
     "distinct_2": ratio(NEW_BIGRAMS, BIGRAMS),
-    "rejoins": ratio(REJOINS, DEPARTS),
 }
 """The first three are teacher-forced; the others score the model's own translations."""
 
@@ -33,13 +32,6 @@ def subword_bleu_rows(outputs: Sequence[Ids], targets: Sequence[Ids]) -> np.ndar
         return " ".join(map(str, ids))
 
     return bleu_rows([spelt(ids) for ids in outputs], [[spelt(ids)] for ids in targets], tokenize="none")
-
-
-def departure(output: str, reference: str) -> tuple[list[str], list[str], list[str]] | None:
-    """The words that both start with, and how each goes on. None unless both have two more words."""
-    said, gold = words(output, punctuation=True), words(reference, punctuation=True)
-    shared = next((i for i, (a, b) in enumerate(zip(said, gold, strict=False)) if a != b), len(said))
-    return (said[:shared], said[shared:], gold[shared:]) if shared + 2 <= min(len(said), len(gold)) else None
 
 
 def sentence_rows(
@@ -56,8 +48,4 @@ def sentence_rows(
     rows[:, TOKENS], rows[:, LOSS] = [len(target) for target in targets], losses
     rows[:, CORRECT] = [np.equal(*both).sum() for both in zip(guesses, targets, strict=True)]
     rows[:, [NEW_BIGRAMS, BIGRAMS]] = distinct_rows(outputs, 2)
-    for row, output, (reference, *_) in zip(rows, outputs, references, strict=True):
-        if found := departure(output, reference):
-            _, said, gold = found
-            row[DEPARTS], row[REJOINS] = 1, said[1] == gold[1]
     return rows

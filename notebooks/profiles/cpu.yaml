@@ -49,18 +49,9 @@
   auto_rows: {train: 2000, dev: 200, test: 400}
   probed_rows: 150
   short_first: null
-  # A further seed of t5-small costs 40 minutes on two cores, so the seeds go to the small model.
-  seeds: [0]
   epochs: 3
   learning_rate: 3.0e-4
   checkpoints: 6
-  # The wide comparison is about half of the time. To leave it out: --set small_model=null
-  small_model: {}
-  small_seeds: [0, 1, 2]
-  small_cures: [sentence_coin, token_coin, constant, always, sequential, word_oracle, sentence_oracle]
-  small_recipe: {learning_rate: 5.0e-4, batch_size: 32, beta2: 0.98, micro_batch_tokens: 1024}
-  small_auto_rows: {test: 1000}
-  small_changes: {general_share: 0.33, checkpoints: 4}
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]

@@ -21,3 +21,29 @@
 03_cet_baselines:
   seeds: [10, 11, 12]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
+
+# Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
+# whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.
+# Primary, with the small model (7 seeds): two-pass sampling with p falling to 0.9, and the word oracle, each beat teacher
+# forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse.
+05_exposure_bias:
+  dataset: [koran]
+  auto_rows: {train: 500, dev: 200, test: 400}
+  short_first: null
+  probed_rows: 100
+  seeds: [10, 11, 12, 13, 14]
+  epochs: 12
+  learning_rate: 5.0e-4
+  checkpoints: 6
+  # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
+  small_model:
+    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,
+             checkpoint: last, micro_batch_tokens: 1024}
+  small_data: [multi30k]
+  branch: true
+  small_seeds: [10, 11, 12, 13, 14, 15, 16]
+  small_cures: [gentle, token_coin, word_oracle, gentle_uniform, always]
+  other_cures: []
+  small_recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 2, schedule: linear, checkpoint: last,
+                 micro_batch_tokens: 1024}
+  small_changes: {checkpoints: 2}

@@ -52,11 +52,15 @@
     layers: 4
     dropout: 0.3
     max_length: 256
-    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, epochs: 60, warmup: 2000, micro_batch_tokens: 8192}
+    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, epochs: 20, warmup: 2000, schedule: constant,
+             checkpoint: last, micro_batch_tokens: 8192}
+  small_data: [multi30k]
+  branch: true
   small_seeds: [0, 1, 2]
-  small_cures: [sentence_coin, token_coin, exponential, inverse_sigmoid, constant, always, argmax, softmax, top_k,
-                sequential, sequential_always, uniform, word_oracle, sentence_oracle]
-  small_recipe: {learning_rate: 5.0e-4, beta2: 0.98, micro_batch_tokens: 8192}
+  small_cures: [sentence_coin, gentle, token_coin, exponential, inverse_sigmoid, constant, always, argmax, softmax,
+                top_k, sequential, sequential_always, gentle_uniform, uniform, word_oracle, sentence_oracle]
+  small_recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, schedule: linear, micro_batch_tokens: 8192}
+  small_auto_rows: {dev: 1014}
 
 # The survey has no experiment to copy. This is a recipe for one large GPU.
 06_cross_lingual:

@@ -49,10 +49,13 @@
   max_length: 12
   batch_size: 8
   learning_rate: 3.0e-3
-  small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, evaluate_every: 15, batch_size: 16, learning_rate: 5.0e-3}}
-  small_seeds: [0, 1]
-  small_cures: [sentence_coin]
-  other_cures: [softmax, sequential, sentence_oracle]
+  small_model: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, batch_size: 16, learning_rate: 5.0e-3, evaluate_every: 30}}
+  small_data: [multi30k]
+  branch: true
+  small_cures: [gentle, token_coin, word_oracle, gentle_uniform, always]
+  other_cures: []
+  small_recipe: {epochs: 2, schedule: linear, checkpoint: last}
+  small_auto_rows: {dev: 3}
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]

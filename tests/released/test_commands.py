@@ -48,7 +48,10 @@ def plmlab(*words):
 
 def parsed(*words):
     """Each chosen notebook with its values, where `plmlab run` would go on to execute them."""
-    with mock.patch("plmlab.runner.batch.Batch.run", return_value=None) as executed:
+    with (
+        mock.patch("plmlab.runner.batch.Batch.rehearse", return_value=(None, None)),
+        mock.patch("plmlab.runner.batch.Batch.run", return_value=None) as executed,
+    ):
         plmlab(*words)
     return [call.args[:2] for call in executed.call_args_list]
 

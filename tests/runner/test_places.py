@@ -119,6 +119,7 @@ def test_an_edited_profile_replaces_only_on_purpose(project):
 def test_a_place_is_one_folder_that_starts_with_its_profile():
     assignments = ["recipes./home/a.csv.epochs=2", "model=org/bert", "dataset=[../x.csv, 'y.csv']"]
     assert places.name_for("cpu", assignments) == "cpu-a.csv.epochs=2-model=bert-dataset=x.csv,y.csv"
+    assert places.name_for("cpu", ["k=2", f"methods={'a,' * 40}"]) == "cpu-k=2"
 
 
 def test_namesakes_are_told_apart_without_storing_their_paths():

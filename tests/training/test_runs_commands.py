@@ -141,6 +141,7 @@ def test_a_committed_record_that_this_code_would_not_give_is_found_out(out, tmp_
     written = json.loads((folder / "record.json").read_text())
     written["scores"][0]["value"] += 0.25
     written["provenance"]["commit"] = "earlier"
+    written["info"] = {"best_step": 7, "train_seconds": 1.5}
     (folder / "record.json").write_text(json.dumps(written))
     np.savez(folder / "arrays.npz", weights=record.arrays["weights"] + 0.5, gone=np.zeros(1))
     shutil.rmtree(out / "runs")
@@ -152,7 +153,7 @@ def test_a_committed_record_that_this_code_would_not_give_is_found_out(out, tmp_
     assert score["record"] - score["repeat"] == pytest.approx(0.25)
     assert report["commits"] == {"record": "earlier", "repeat": record.provenance["commit"]}
     assert report["changed"] == {"weights": {"largest": pytest.approx(0.5)}}
-    assert (report["missing"], report["other_inputs"]) == (["gone"], ["rows"])
+    assert (report["missing"], report["other_inputs"], report["info"]) == (["gone"], ["rows"], ["best_step"])
 
 
 def test_the_share_of_changed_predictions_by_hand():

@@ -97,6 +97,11 @@ def distance(record: Record, repeat: Record) -> dict[str, Any]:
         "changed": {name: change for name, change in changes.items() if change},
         "identical": [name for name, change in changes.items() if not change],
         "missing": [name for name in old if name not in new],
+        "info": [
+            name
+            for name, value in record.info.items()
+            if "second" not in name and repeat.info.get(name) != value  # times never repeat
+        ],
     }
 
 
@@ -143,6 +148,7 @@ def as_text(report: dict[str, Any], record: Record, repeat: Record) -> str:
         aligned(["score", "record", "repeat", "difference"], scores) if scores else "",
         aligned(["array", "in the repeat"], rows) if rows else "",
         verdict if gaps or compared else "The record holds no score or array to compare.",
+        f"In its `info`, these differ: {', '.join(report['info'])}." if report["info"] else "",
         f"These inputs differ too: {', '.join(report['other_inputs'])}." if report["other_inputs"] else "",
     ]
     return "\n\n".join(filter(None, blocks))

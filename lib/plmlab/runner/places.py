@@ -62,8 +62,10 @@ def storable(values: Mapping[str, Any], out: Path) -> dict[str, Any]:
 
 
 def name_for(profile: str, assignments: Iterable[str]) -> str:
-    """The profile, then each assignment, without the folders of its paths."""
+    """The profile, then the assignments that fit, without the folders of its paths."""
     words = [re.sub(r"""[^=,]*/|["'\[\]{} ]""", "", assignment) for assignment in assignments]
+    while words[1:] and len("-".join([profile, *words])) > LONGEST_NAME:
+        words.pop()
     return re.sub(r"[^\w.,=+-]", "_", "-".join([profile, *words]))[:LONGEST_NAME].rstrip(".")
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 
 from plmlab.calibration import analysis, brier, ece, ece_floor, fit_temperature, nll, smoothed_cross_entropy
 from plmlab.calibration.analysis import ece_estimate
-from plmlab.calibration.measures import accuracy_at_coverage, reliability, top_label
+from plmlab.calibration.measures import reliability, top_label
 
 
 def overconfident(rows=1000, classes=4, seed=0):
@@ -96,12 +96,6 @@ def test_floor_by_hand():
     assert ece_floor([[1.0, 0.0]] * 3) == 0
 
 
-def test_accuracy_at_coverage_by_hand():
-    confidence, right = np.array([0.6, 0.9, 0.7, 0.7]), np.array([False, True, False, True])
-    found = accuracy_at_coverage(confidence, right, np.array([0.25, 0.5, 0.75, 1]))
-    assert found == pytest.approx([1, 1.5 / 2, 2 / 3, 2 / 4])  # the tied rows count as half right each
-
-
 @pytest.mark.parametrize("rows", [300, 6000])  # the larger is resampled in blocks
 def test_ece_is_as_uncertain_as_a_plain_bootstrap_finds(rows):
     confidence, right = top_label(*overconfident(rows))
@@ -157,13 +151,14 @@ def test_bad_bins_are_refused(settings):
 
 
 def stored(logits, labels):
-    return analysis.Predictions(SimpleNamespace(arrays={"dev_logits": logits, "dev_labels": labels}))
+    arrays = {"dev_logits": logits, "dev_labels": labels}
+    return analysis.Cell([SimpleNamespace(seed=0, scores=[], arrays=arrays)])
 
 
 def test_ece_on_fewer_rows_has_their_higher_floor():
     logits, labels = overconfident(10_000)
     calibrated = stored(logits / 2, labels)
-    whole, few = (analysis.pooled_ece(calibrated.ece_rows("dev", "raw", 10, rows)) for rows in (None, 200))
+    whole, few = (calibrated.score("raw", "dev", rows).value / 100 for rows in (None, 200))
     assert whole == pytest.approx(ece(softmax(logits / 2, axis=1), labels))
     assert whole < 0.015
     assert few > 0.03
@@ -173,4 +168,4 @@ def test_ece_on_fewer_rows_has_their_higher_floor():
 def test_the_loss_exceeds_the_entropy_just_when_the_temperature_is_above_one(factor):
     logits, labels = overconfident()
     model = stored(factor * logits / fit_temperature(logits, labels), labels)
-    assert (model.by_row("dev", "loss").mean() > model.by_row("dev", "entropy").mean()) == (factor > 1)
+    assert (model.score("loss", "dev").value > model.score("entropy", "dev").value) == (factor > 1)

@@ -1,20 +1,32 @@
 """From stored logits to estimates with intervals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
 from scipy.special import entr, softmax
 
-from plmlab.calibration.measures import bin_of, brier, floor_of, nll, reliability, row_losses, top_label
+from plmlab.calibration.measures import (
+    Reliability,
+    bin_of,
+    brier,
+    floor_of,
+    nll,
+    reliability,
+    row_losses,
+    top_label,
+)
 from plmlab.metrics.temperature import ABSENT, supported_temperature
 from plmlab.reporting.stats import Estimate, blocks_of, estimate
 from plmlab.training.run import Score
 from plmlab.training.store.record import Record
 
-Scaling = Literal["raw", "scaled", "smoothed"]
-"""No temperature; the one fitted to the gold dev labels; the one fitted to smoothed dev labels."""
+IN, OUT = "test", "shifted"
+"""The test parts: in the training domain, and in another."""
+Measure = Literal["raw", "scaled", "smoothed", "floor", "accuracy", "confidence", "loss", "entropy"]
+"""The first three are ECEs: with no temperature, with that of the gold dev labels, or of smoothed ones."""
 
 
 def ece_rows(confidence: np.ndarray, right: np.ndarray, bins: int) -> np.ndarray:
@@ -66,41 +78,81 @@ class Predictions:
     def labels(self, part: str) -> np.ndarray:
         return self.record.arrays[f"{part}_labels"]
 
-    def logits(self, part: str, scaling: Scaling | float = "raw") -> np.ndarray:
+    def logits(self, part: str, scaling: str | float = "raw") -> np.ndarray:
         logits = self.record.arrays[f"{part}_logits"].astype(np.float64)
         if scaling == "raw":
             return logits
         return logits / (self.temperatures[scaling] if isinstance(scaling, str) else scaling)
 
-    def top(self, part: str, scaling: Scaling | float = "raw") -> tuple[np.ndarray, np.ndarray]:
+    def top(self, part: str, scaling: str | float = "raw") -> tuple[np.ndarray, np.ndarray]:
         return top_label(self.logits(part, scaling), self.labels(part))
 
-    def ece_rows(self, part: str, scaling: Scaling, bins: int, rows: int | None = None) -> np.ndarray:
-        """Of a fixed draw of `rows`, if given: ECE falls with a set's size, so only equal sizes compare."""
-        confidence, right = self.top(part, scaling)
-        drawn = np.sort(np.random.default_rng(0).permutation(len(right))[:rows])
-        return ece_rows(confidence[drawn], right[drawn], bins)
-
-    def by_row(self, part: str, measure: Literal["loss", "entropy", "floor"], bins: int = 10) -> np.ndarray:
+    def by_row(self, measure: Measure, part: str, bins: int = 10) -> np.ndarray:
         """Before scaling. The floor of ECE is the same in every row."""
-        logits = self.logits(part)
+        logits, (confidence, right) = self.logits(part), self.top(part)
         if measure == "floor":
-            return np.full(len(logits), floor_of(self.top(part)[0], bins))
+            return np.full(len(logits), floor_of(confidence, bins))
+        if measure in ("accuracy", "confidence"):
+            return right if measure == "accuracy" else confidence
         return row_losses(logits, self.labels(part)) if measure == "loss" else entr(softmax(logits, 1)).sum(1)
 
-    def measures(self, part: str, scaling: Scaling, bins: int) -> dict[str, float]:
-        return measures_of(self.logits(part, scaling), self.labels(part), bins)
 
-    def guessing(self, part: str) -> float:
-        """The accuracy without reading: of the commonest label, or of a random option if that is higher."""
-        labels = self.labels(part)
-        at_random = np.mean(1 / (self.logits(part) > ABSENT).sum(1))
-        return float(max(np.bincount(labels).max() / len(labels), at_random))
+class Cell:
+    """The seeds of one model, training set and method."""
 
-    def scores(self, datasets: dict[str, str], bins: int) -> Iterator[Score]:
-        """Rows of runs.csv, for the data set of each part."""
-        for part, dataset in datasets.items():
-            for variant in ("", "scaled"):
-                measures = self.measures(part, "scaled" if variant else "raw", bins)
-                for metric in ("ece", "nll", "brier"):
-                    yield Score(dataset, "test", metric, measures[metric], variant=variant)
+    def __init__(self, records: Iterable[Record], alpha: float = 0.1, bins: int = 10) -> None:
+        self.seeds, self.bins = {record.seed: Predictions(record, alpha) for record in records}, bins
+        self.first = next(iter(self.seeds.values()))
+        self.tested_on = tested_on(self.first.record)
+        self._scores: dict[tuple[str, str, int], Estimate] = {}
+
+    def rows(self, part: str) -> int:
+        return len(self.first.record.arrays.get(f"{part}_labels", ()))
+
+    def temperature(self, scaling: str = "scaled") -> float:
+        return float(np.mean([seed.temperatures[scaling] for seed in self.seeds.values()]))
+
+    def score(self, measure: Measure, part: str, rows: int | None = None) -> Estimate:
+        """In points. An ECE may be of a fixed draw of `rows`."""
+        key = measure, part, rows or self.rows(part)
+        if key not in self._scores:
+            self._scores[key] = self._estimate(*key) * 100
+        return self._scores[key]
+
+    def _estimate(self, measure: Measure, part: str, rows: int) -> Estimate:
+        if measure not in self.first.temperatures:
+            return estimate({n: seed.by_row(measure, part, self.bins) for n, seed in self.seeds.items()})
+        drawn = np.sort(np.random.default_rng(0).permutation(self.rows(part))[:rows])
+        tops = {n: seed.top(part, measure) for n, seed in self.seeds.items()}
+        return ece_estimate({n: (sure[drawn], right[drawn]) for n, (sure, right) in tops.items()}, self.bins)
+
+    def reliability(self, part: str, scaling: str | float = "raw") -> Reliability:
+        """Of all seeds' answers together."""
+        confidence, right = zip(*(seed.top(part, scaling) for seed in self.seeds.values()), strict=True)
+        return reliability(np.concatenate(confidence), np.concatenate(right), self.bins)
+
+    @property
+    def guessing(self) -> float:
+        """The dev accuracy (%) of the commonest label, or of a random option if that is higher."""
+        at_random = np.mean(1 / (self.first.logits("dev") > ABSENT).sum(1))
+        return 100 * float(max(np.bincount(self.first.labels("dev")).max() / self.rows("dev"), at_random))
+
+    @property
+    def has_learnt(self) -> bool:
+        """Five points above guessing, with room for the noise of the dev rows."""
+        return self.score("accuracy", "dev").on_rows.low > self.guessing + 5
+
+
+def tested_on(record: Record) -> dict[str, str]:
+    """The data set of each test part."""
+    names = [score.dataset for score in record.scores if (score.split, score.metric) == ("test", "accuracy")]
+    return dict(zip((IN, OUT), names, strict=False))
+
+
+def calibration_scores(record: Record, bins: int) -> Iterator[Score]:
+    """A record's rows of runs.csv, beside its accuracy."""
+    stored = Predictions(record)
+    for (part, dataset), variant in product(tested_on(record).items(), ("", "scaled")):
+        measures = measures_of(stored.logits(part, variant or "raw"), stored.labels(part), bins)
+        for metric in ("ece", "nll", "brier"):
+            yield Score(dataset, "test", metric, measures[metric], variant=variant)

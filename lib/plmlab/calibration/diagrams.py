@@ -9,8 +9,8 @@ from plmlab.calibration.measures import Reliability
 from plmlab.reporting.figures import COLOURS, GREY, MARKERS
 
 
-def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability]) -> None:
-    """Each bin's accuracy against its mean confidence and, on the `bottom` axes, its rows."""
+def draw_reliability(top: Axes, bottom: Axes | None, curves: Mapping[str, Reliability]) -> None:
+    """Each bin's accuracy against its mean confidence and, on the `bottom` axes if any, its rows."""
     top.plot([0, 100], [0, 100], color=GREY, lw=1, ls=":")
     for i, (name, curve) in enumerate(curves.items()):
         filled, width = curve.rows > 0, 100 / len(curve.rows)
@@ -21,9 +21,12 @@ def draw_reliability(top: Axes, bottom: Axes, curves: Mapping[str, Reliability])
         top.plot(x[joined], y[joined], color=COLOURS[i], lw=1, alpha=0.5)
         top.scatter(x, y, 4 + 70 * shares, color=COLOURS[i], marker=MARKERS[i], clip_on=False, zorder=3)
         top.plot([], [], color=COLOURS[i], marker=MARKERS[i], ms=4, lw=1, label=name)
-        lefts = width * (np.arange(len(curve.rows)) + 0.1 + 0.8 * i / len(curves))
-        bottom.bar(lefts, curve.rows, 0.8 * width / len(curves), align="edge", color=COLOURS[i])
+        if bottom:
+            lefts = width * (np.arange(len(curve.rows)) + 0.1 + 0.8 * i / len(curves))
+            bottom.bar(lefts, curve.rows, 0.8 * width / len(curves), align="edge", color=COLOURS[i])
     top.legend(loc="best", fontsize=7.5, handlelength=1.2, borderaxespad=0.1)
     top.set(xlim=(0, 100), ylim=(0, 100), ylabel="Accuracy (%)")
-    top.tick_params(labelbottom=False)
-    bottom.set(xlim=(0, 100), xlabel="Confidence (%)", ylabel="Rows")
+    (bottom or top).set(xlim=(0, 100), xlabel="Confidence (%)")
+    if bottom:
+        top.tick_params(labelbottom=False)
+        bottom.set(ylabel="Rows")

@@ -113,10 +113,3 @@ def brier(probabilities: Any, labels: Any) -> float:
 
 def row_briers(p: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.einsum("rc,rc->r", p, p) - 2 * p[np.arange(len(p)), labels] + 1
-
-
-def accuracy_at_coverage(confidence: np.ndarray, right: np.ndarray, coverage: np.ndarray) -> np.ndarray:
-    """The accuracy on the most confident rows, for each share of all rows in `coverage`."""
-    _, tie, tied = np.unique(-confidence, return_inverse=True, return_counts=True)
-    answered = coverage * len(confidence)
-    return np.interp(answered, [0, *tied.cumsum()], [0, *np.bincount(tie, right).cumsum()]) / answered

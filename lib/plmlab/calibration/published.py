@@ -3,6 +3,8 @@
 FAMILIES = ("BERT", "RoBERTa")
 SHIFTED = {"snli": "mnli", "qqp": "twitterppdb", "swag": "hellaswag"}
 """Each training set's other domain."""
+TITLES = {"snli": "SNLI", "qqp": "QQP", "swag": "SWAG", "mnli": "MNLI", "mrpc": "MRPC"}
+TITLES |= {"twitterppdb": "TwitterPPDB", "hellaswag": "HellaSwag"}
 DATASETS = (*SHIFTED, *SHIFTED.values())
 
 # For each of DATASETS: the accuracy in %, then ECE × 100 without and with temperature scaling.

@@ -100,20 +100,27 @@ def fit_temperature(logits: Any, labels: Any, *, smoothing: float = 0.0) -> floa
         others[gold, rows] = False
         count = others.sum(0)
         target = target + smoothing * ((z * others).sum(0) - count * target) / count.clip(1)
-    target_mean, weights = target.mean(), np.empty_like(z)
+    temperature = best_temperature(z, target.mean())
+    if temperature in AT_BOUND:
+        message = f"The temperature stopped at its bound of {temperature:g}: {AT_BOUND[temperature]}."
+        warnings.warn(message, BoundWarning, stacklevel=2)
+    return temperature
+
+
+def best_temperature(z: np.ndarray, mean_gold_logit: float) -> float:
+    """`z` is (classes, rows), with each row's highest logit at 0."""
 
     @cache
     def slope(log_temperature: float) -> float:
         """T² · dNLL/dT. The NLL is convex in 1 / T, so this rises with T and has at most one root."""
-        np.exp(np.multiply(z, math.exp(-log_temperature), out=weights), out=weights)
-        return target_mean - (np.einsum("cr,cr->r", weights, z) / weights.sum(0)).mean()
+        weights = np.exp(z * math.exp(-log_temperature))
+        expected_logit = np.einsum("cr,cr->r", weights, z) / weights.sum(0)
+        return mean_gold_logit - expected_logit.mean()
 
     bound = LOWEST if slope(0.0) >= 0 else HIGHEST
-    if (slope(math.log(bound)) >= 0) != (slope(0.0) >= 0):
-        return math.exp(brentq(slope, 0.0, math.log(bound), xtol=1e-9))
-    message = f"The temperature stopped at its bound of {bound:g}: {AT_BOUND[bound]}."
-    warnings.warn(message, BoundWarning, stacklevel=2)
-    return bound
+    if (slope(math.log(bound)) >= 0) == (slope(0.0) >= 0):
+        return bound
+    return math.exp(brentq(slope, 0.0, math.log(bound), xtol=1e-9))
 
 
 class Temperature(NamedTuple):

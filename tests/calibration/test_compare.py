@@ -1,8 +1,6 @@
 import json
-import shutil
 from dataclasses import replace
-from itertools import combinations
-from pathlib import Path
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,9 @@ from plmlab.calibration.matching import by_seed
 from plmlab.commands.compare import compare_systems, needed, score
 from plmlab.errors import InputError
 from plmlab.reporting import compare
+from plmlab.training.run import Result
+from plmlab.training.store.record import write_record
 
-ROOT = Path(__file__).parents[2]
 PETS, ROWS = np.array(["dog", "cat", "emu"]), 300
 LABELS = np.random.default_rng(0).integers(3, size=ROWS)
 
@@ -153,19 +152,17 @@ def test_the_seeds_and_rows_that_it_asks_for_do_settle_the_case():
 
 
 def test_stored_runs_are_found_by_id_pattern_or_folder(report, tmp_path):
-    records = ROOT / "results" / "cpu" / "records" / "cet"
-    for folder in records.glob("*-obqa-all-MiniLM*"):
-        shutil.copytree(folder, tmp_path / "runs" / "cet" / folder.name)
-    accuracies = {}
-    for method in ("cet", "finetune"):
-        arrays = [np.load(path) for path in records.glob(f"{method}-obqa-all-*/arrays.npz")]
-        accuracies[method] = np.mean([a["test_logits"].argmax(1) == a["test_labels"] for a in arrays])
+    records = tmp_path / "runs" / "cet"
+    for (method, skill), seed in product({"cet": 1.5, "finetune": 1.4}.items(), (1, 2, 10)):
+        name, identity = f"{method}-obqa-seed{seed}-0a", {"model": "m", "method": method}
+        header = {"id": name, "study": "cet", "kind": "Toy", "identity": identity}
+        header |= {"settings": identity | {"seed": seed}, "provenance": {"finished": "2026-01-01"}}
+        arrays = {"test_logits": logits_of(skill, seed), "test_labels": LABELS}
+        write_record(records / name, header, Result(arrays=arrays))
     found = report("cet-obqa", "finetune-obqa*", out=tmp_path)
-    assert found["difference"] == pytest.approx(accuracies["cet"] - accuracies["finetune"])
-    assert found["seeds"] == len(arrays)
-    assert report(records / "cet-obqa-all-*", "finetune-obqa", out=tmp_path) == found
-    (folder,) = records.glob("cet-obqa-all-*-seed1-*")
-    assert report(folder, "finetune-obqa-all-MiniLM-L6-v2-seed1", out=tmp_path)["seeds"] == 1
+    assert found == report(system(1.5, [1, 2, 10]), system(1.4, [1, 2, 10]))
+    assert report(records / "cet-obqa-*", "finetune-obqa", out=tmp_path) == found
+    assert report(records / "cet-obqa-seed1-0a", "finetune-obqa-seed1", out=tmp_path)["seeds"] == 1
     for name, cause in {"obqa": "different settings", "nothing": "no file, and no run"}.items():
         with pytest.raises(InputError, match=cause):
             report(name, "cet-obqa", out=tmp_path)

@@ -169,15 +169,17 @@ def checked(scorer: Scorer, model: Loaded) -> Scorer:
 def score_files(
     scorer: Scorer,
     paths: Sequence[Path],
-    columns: Mapping[str, str],
+    columns: Sequence[Mapping[str, str]],
     answer_format: str,
     encoding: str | None,
 ) -> tuple[list[Logits], Scorer]:
-    """Every file is read and checked before any is scored."""
+    """Each file has its `columns`. All are read and checked before any is scored."""
     model = load(scorer.name)
     scorer, (classes, number) = checked(scorer, model), class_numbers(model.classes, scorer.labels)
-    mapping = with_encoding(columns, encoding)
-    files = [read_file(path, "label" if classes else "choice", mapping, answer_format) for path in paths]
+    files = [
+        read_file(path, "label" if classes else "choice", with_encoding(mapping, encoding), answer_format)
+        for path, mapping in zip(paths, columns, strict=True)
+    ]
     gold, ids = [], [ids_of(path, file, encoding) for path, file in zip(paths, files, strict=True)]
     for path, file in zip(paths, files, strict=True):
         read = ", ".join(f"{listed(names)} as the {role}" for role, names in file.roles.items())

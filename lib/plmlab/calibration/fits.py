@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 from pydantic import PositiveFloat, ValidationError
-from scipy.special import softmax
 
 from plmlab.calibration.logit_files import NO_LABEL, NO_SEED, Layout, Logits
 from plmlab.calibration.measures import top_label
@@ -44,22 +43,16 @@ def read_fit(path: Path) -> Fit:
 
 
 def answers(file: Logits, fit: Fit) -> dict[str, np.ndarray]:
-    """The columns of the table of answers, which `calibrate` and `compare` read again."""
+    """The columns that stand before the probabilities in a table of answers."""
     scaled, names = file.logits / fit.temperature, np.array(file.classes, dtype=object)
     confidence, _ = top_label(scaled, file.labels)
-    ours = {"prediction": names[file.predicted], "confidence": in_full(confidence)}
+    ours = {"prediction": names[file.predicted], "confidence": np.char.mod("%.7g", confidence)}
     if fit.accuracy:
         ours["accepted"] = np.where(
             confidence >= (np.inf if fit.threshold is None else fit.threshold), "yes", "no"
         )
     if (labelled := file.labels != NO_LABEL).any():
         ours["label"] = np.where(labelled, names[file.labels], "")
-    ours |= {f"prob_{name}": in_full(p) for name, p in zip(names, softmax(scaled, 1).T, strict=True)}
     given = {} if (file.seeds == NO_SEED).all() else {"seed": file.seeds}
     given |= {} if file.ids is None else {"id": file.ids}
     return given | {name: column for name, column in file.texts.items() if name not in ours | given} | ours
-
-
-def in_full(probabilities: np.ndarray) -> np.ndarray:
-    """As text, since a table's numbers are rounded, and a probability of 0 could not be scaled again."""
-    return np.char.mod("%.8g", probabilities)

@@ -154,7 +154,7 @@ def by_class(seeds: Seeds, names: Sequence[str]) -> list[dict[str, Any]]:
                 "class": names[number],
                 "rows": int(has.sum()),
                 "recall": float(right[has].mean()) if has.any() else None,
-                "taken_for": names[np.bincount(mistaken).argmax()] if len(mistaken) else None,
+                "taken_for": names[int(np.bincount(mistaken).argmax())] if len(mistaken) else None,
                 "answers": int(says.sum()),
                 "precision": float(right[says].mean()) if says.any() else None,
                 "confidence": float(confidence[says].mean()) if says.any() else None,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from plmlab.calibration import held_out
 from plmlab.calibration.class_columns import HOW_TO_NAME
@@ -62,7 +63,10 @@ def calibrate_file(
         raise InputError("--label maps a file's labels to the classes of a --model, and none is given.")
 
     wanted = None if accuracy is None else as_share(accuracy)
-    paths, scorer = list(filter(None, [file, test])), Scorer(name=name, labels=labels or {}) if name else None
+    paths, scorer = (
+        list(filter(None, [file, test])),
+        Scorer(name=name, labels=dict(labels or {})) if name else None,
+    )
     files, scorer = read_files(paths, scorer, reading)
     given, tested = stacked(files[0]), stacked(with_classes_of(*files)) if test else None
     if tested and held_out.same_rows(given, tested):
@@ -168,12 +172,12 @@ def as_share(text: str) -> float:
 def find_classifier(name: str, out: Path | None) -> str:
     """The folder of a kept run or a local model, or else the name, which is then the Hub's."""
     from plmlab.commands.predict import find_model
-    from plmlab.training.store.record import RECORD
+    from plmlab.training.store.listing import finished_in, named
 
     given, store = Path(name).expanduser(), (out or project_folder()).expanduser() / "runs"
-    if given.is_dir() and not (given / RECORD).is_file():
+    if given.is_dir() and not named(name, []):
         return str(given.resolve())
-    if given.is_dir() or any(name.casefold() in run.name.casefold() for run in store.glob("*/[!.]*")):
+    if named(name, finished_in(store)):
         return str(find_model(name, store).resolve())
     return name
 
@@ -183,8 +187,11 @@ def read_files(
 ) -> tuple[list[Logits], Scorer | None]:
     if scorer:
         from plmlab.calibration.classifiers import score_files  # saved scores need no torch
+        from plmlab.commands.predict import with_remembered
 
-        return score_files(scorer, paths, *reading)
+        columns, answer_format, encoding = reading
+        mappings = [with_remembered(columns, Path(scorer.name), path, encoding) for path in paths]
+        return score_files(scorer, paths, mappings, answer_format, encoding)
     files = [read_logits(path, reading.columns, reading.encoding, like) for path in paths]
     for unscored in (found.source for found in files if not found.logits.size):
         raise InputError(f"{unscored} has predicted labels, but no scores for its classes. {HOW_TO_NAME}")
@@ -206,15 +213,10 @@ def stacked(file: Logits) -> Seeds:
 def write_answers(file: Logits, fit: Fit, output: Path | None) -> dict[str, np.ndarray]:
     import pandas as pd  # slow to import, and seldom needed
 
-    from plmlab.reporting.tables import to_csv
+    from plmlab.commands.predict import with_probabilities, write_frame
 
-    text = to_csv(pd.DataFrame(columns := answers(file, fit)))
-    if output:
-        write_text(output, text)
-        say(f"Wrote {len(file.labels):,} rows to {output}.")
-    else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the terminal's encoding
+    columns, probabilities = answers(file, fit), softmax(file.logits / fit.temperature, axis=1)
+    write_frame(with_probabilities(pd.DataFrame(columns), probabilities, file.classes), output)
     return columns
 
 

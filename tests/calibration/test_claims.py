@@ -117,3 +117,12 @@ def test_the_published_gap_is_of_the_tasks_that_were_run():
     by_hand = np.mean([1.02 - 2.47, 3.98 - 6.51, 0.78 - 1.95, 2.06 - 3.89])
     assert published_gap(scaling, {"snli", "mine.csv"}) == pytest.approx(by_hand)
     assert published_gap(scaling, {"mine.csv"}) is None
+
+
+def test_on_a_users_file_nothing_is_published_and_no_other_model_is_judged(tmp_path):
+    (tmp_path / "mine.csv").write_text("text,label\n" + "".join(f"row {i},{i % 3}\n" for i in range(30)))
+    world = {"finetune": AS_CLAIMED["finetune"][:3]}
+    claims = claims_of(world, tmp_path, "cet", dataset=[str(tmp_path / "mine.csv")])
+    tested = [claim for claim in claims.values() if claim.table]
+    assert [(claim.role, claim.verdict) for claim in tested][2:] == [("primary", "supported")]
+    assert {claim.published for claim in claims.values()} == {None}

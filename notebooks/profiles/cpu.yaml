@@ -77,7 +77,8 @@
   ablation_layers: 4
 
 04_calibration:
-  dataset: [snli, qqp, swag]
+  bert_seeds: true
+  dataset: [snli, qqp]
   model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
   auto_rows: {train: 3200, dev: 1000, test: 1500}
   more_seeds: [1, 2]
@@ -88,8 +89,6 @@
   recipe: {warmup: 0.1, weight_decay: 0}
   recipes:
     FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
-    # A row is four sequences, so it gets one epoch. A partial copy needs small batches to get enough steps.
-    swag: {epochs: 1, batch_size: 8, learning_rate: 3.0e-5}
 
 07_grounded_generation:
   encoder: sentence-transformers/all-MiniLM-L6-v2

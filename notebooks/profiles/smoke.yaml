@@ -21,12 +21,14 @@
 04_calibration:
   dataset: [snli, swag]
   model: [tiny-bert]
+  methods: [finetune, smoothing, mixup, mixup_smoothing, guided, mixup:layer=words]
   more_seeds: [1]
+  more_seeds_for: [finetune]
   epochs: 2
   batch_size: 8
   learning_rate: 1.0e-3
   recipes: {swag: {epochs: 1}}
-  other_layer: true
+  bert_seeds: true
 
 07_grounded_generation:
   model: tiny-t5

@@ -65,3 +65,9 @@ def test_file_endings_and_the_catalogue_tell_it_too(write):
     named = [("multi30k", ""), ("tatoeba", "ja"), ("squad", ""), ("massive", "zh")]
     found = [resolve(name, subset=subset, profile="smoke").target_language for name, subset in named]
     assert found == ["de", "ja", "", ""]
+
+
+def test_a_file_that_is_only_tested_on_is_not_said_to_overlap_itself(write, capsys):
+    file = str(write("other.csv", "text,label\nGood,x\nBad,y\n"))
+    assert len(resolve(file, dev_file=file, test_file=file, profile="quick").load().test) == 2
+    assert capsys.readouterr().err.startswith("other.csv is tested on whole, which is fair only if")

@@ -126,7 +126,9 @@ def load_files(user: UserFiles, unchanged_since: Stamps) -> Splits[Any]:
         parts |= _split(user.train[0], parts["train"], found[0].contexts, wanted, user.split_seed)
         sizes = ", ".join(f"{split} {len(parts[split]):,}" for split in ("train", *wanted))
         notes.append(f"{user.train[0].name} is split with seed {user.split_seed}: {sizes}.")
-    if held_out := [split for split in given if split != "train"]:
+    if user.train == user.dev == user.test:  # as a study names a file from another domain
+        notes.append(f"{user.train[0].name} is tested on whole, which is fair only if nothing trains on it.")
+    elif held_out := [split for split in given if split != "train"]:
         trained_on = set(map(_input_of, parts["train"]))
         for split in held_out:
             if seen := sum(_input_of(row) in trained_on for row in parts[split]):

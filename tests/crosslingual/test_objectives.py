@@ -9,9 +9,9 @@ import torch
 from torch.nn import functional as F
 
 from plmlab.crosslingual import ranking_loss
+from plmlab.crosslingual.methods import rtd
 from plmlab.crosslingual.network import Network
-from plmlab.crosslingual.objectives import replaced
-from plmlab.crosslingual.objectives.base import Example, views_of
+from plmlab.crosslingual.objective import Example, views_of
 from plmlab.crosslingual.views import plain
 
 
@@ -127,7 +127,7 @@ def test_xlco_slow_encoder_follows_by_its_momentum(mixture):
 
 def test_generator_samples_follow_its_distribution():
     logits = torch.tensor([[0.2, 0.5, 0.3]]).log().expand(5, 3)
-    assert replaced.sample(logits, torch.tensor([0.1, 0.21, 0.69, 0.71, 1.0])).tolist() == [0, 1, 1, 2, 2]
+    assert rtd.sample(logits, torch.tensor([0.1, 0.21, 0.69, 0.71, 1.0])).tolist() == [0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("name", ["mrtd", "trtd"])
@@ -136,7 +136,7 @@ def test_only_a_changed_token_is_labelled_replaced(mixture, monkeypatch, name):
     batch = network.batch(examples[0].views)
     filled = batch.targets.clone()
     filled[0] = filled[0] + 1  # the generator gets one wrong, and the others right
-    monkeypatch.setattr(replaced, "sample", lambda logits, uniform: filled)
+    monkeypatch.setattr(rtd, "sample", lambda logits, uniform: filled)
     batch.ids[batch.predicted] = filled
     marks = objective.detector.mark(network(batch))[:, 0]
     signs = torch.ones_like(marks).index_fill(0, batch.predicted[:1], -1)

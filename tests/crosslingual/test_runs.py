@@ -1,4 +1,4 @@
-"""The three kinds of run, from settings to record."""
+"""The kinds of run, from settings to record."""
 
 import csv
 import json
@@ -125,7 +125,9 @@ def test_a_file_of_intents_is_learnt_kept_and_used_to_predict(tmp_path):
     run = TransferRun(model=TINY, train=[data], tests={"": data}, recipe=recipe, keep=True)
     record = execute(run, Options(out=tmp_path))
     assert record.identity.trained_on == "intents.csv"
-    assert [score[:5] for score in record.scores] == [("intents.csv", "test", "accuracy", 1, "")]
+    assert [score[:5] for score in record.scores] == [
+        ("intents.csv", "test", metric, 1, "") for metric in ("accuracy", "macro_f1")
+    ]
 
     predict_file(record.id, file, out=tmp_path, output=answers)
     with answers.open(encoding="utf-8-sig") as lines:

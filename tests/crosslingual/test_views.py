@@ -7,9 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plmlab.crosslingual.objectives.denoising import MASS, MBART, infilled, shuffled
-from plmlab.crosslingual.objectives.replaced import MRTD, TRTD
-from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM
+from plmlab.crosslingual.methods.btmlm import BTMLM
+from plmlab.crosslingual.methods.camlm import CAMLM
+from plmlab.crosslingual.methods.clm import CLM
+from plmlab.crosslingual.methods.mass import MASS
+from plmlab.crosslingual.methods.mbart import MBART, infilled, shuffled
+from plmlab.crosslingual.methods.mlm import MLM
+from plmlab.crosslingual.methods.rtd import MRTD, TRTD
+from plmlab.crosslingual.methods.tlm import TLM
 from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary, across, masked
 
 MASK = 3
@@ -39,8 +44,11 @@ def test_mlm_takes_15_percent_and_masks_80_swaps_10_keeps_10(rng, words):
 
 
 @pytest.mark.parametrize("objective", [TLM, TRTD, CAMLM])
-def test_positions_start_again_in_the_second_sentence(rng, objective):
-    (view,) = objective.views(Pair(sentence(2), sentence(3)), VOCABULARY, rng)
+def test_positions_run_on_in_the_second_sentence_unless_told_to_restart(rng, objective):
+    (view,) = objective.views(Pair(sentence(2), sentence(3, 20)), VOCABULARY, rng)
+    assert view.positions.tolist() == list(range(8))
+    assert np.where(view.predicted, view.targets, view.ids).tolist() == [0, 10, 11, 2, 20, 21, 22, 2]
+    (view,) = objective.views(Pair(sentence(2), sentence(3), layout="restarted"), VOCABULARY, rng)
     assert view.positions.tolist() == [0, 1, 2, 3, 0, 1, 2, 3, 4]
 
 
@@ -59,12 +67,13 @@ def test_camlm_attention_by_hand():
     first = View(np.array([10, MASK]), np.arange(2), np.array([IGNORED, 11]))
     second = View(np.array([MASK, 21]), np.arange(2), np.array([20, IGNORED]))
     expected = [[1, 0, 0, 0], [0, 1, 0, 1], [1, 0, 1, 0], [0, 0, 0, 1]]
-    assert across(first, second).visible.astype(int).tolist() == expected
+    assert across(first, second, "restarted").visible.astype(int).tolist() == expected
 
 
 def test_btmlm_never_shows_the_real_translation(rng):
     asking, restoring = BTMLM.views(Pair(sentence(9, first=500), sentence(20)), VOCABULARY, rng)
-    assert asking.ids.tolist() == [*sentence(20), 0, *[MASK] * 20, 2]
+    assert asking.ids.tolist() == [*sentence(20), *[MASK] * 20, 2]
+    assert asking.positions.tolist() == restoring.positions.tolist() == list(range(43))
     assert (restoring.predicted[:22].sum(), restoring.predicted[22:].sum()) == (3, 0)
     assert not np.isin(restoring.ids, range(500, 509)).any()
 

@@ -1,23 +1,32 @@
-"""A picture of what each objective masks and may attend to, drawn from the objectives' own views."""
+"""What each objective masks and may attend to, drawn from its own views; and scores as heat maps."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.linalg import block_diag
 
-from plmlab.crosslingual.objectives.base import Objective
-from plmlab.crosslingual.objectives.contrast import XLCO, Ranking
-from plmlab.crosslingual.objectives.denoising import MASS, MBART, Decoding
-from plmlab.crosslingual.objectives.replaced import MRTD, TRTD
-from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM, VECO
-from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary, joined
+from plmlab.crosslingual.decoder import Decoding
+from plmlab.crosslingual.methods.btmlm import BTMLM
+from plmlab.crosslingual.methods.camlm import CAMLM
+from plmlab.crosslingual.methods.clm import CLM
+from plmlab.crosslingual.methods.mass import MASS
+from plmlab.crosslingual.methods.mbart import MBART
+from plmlab.crosslingual.methods.mlm import MLM
+from plmlab.crosslingual.methods.ranking import Ranking
+from plmlab.crosslingual.methods.rtd import MRTD, TRTD
+from plmlab.crosslingual.methods.tlm import TLM
+from plmlab.crosslingual.methods.veco import VECO
+from plmlab.crosslingual.methods.xlco import XLCO
+from plmlab.crosslingual.objective import Objective
+from plmlab.crosslingual.views import IGNORED, Pair, View, Vocabulary
 from plmlab.reporting.figures import COLOURS
 
 ENGLISH, SPANISH = ["my", "cat", "drinks", "milk"], ["mi", "gato", "bebe", "leche"]
@@ -34,7 +43,7 @@ TITLES: dict[type[Objective], str] = {
     CLM: "CLM\nfrom left to right",
     TLM: "TLM\nthe pair as one input",
     CAMLM: "CAMLM\nfrom the other sentence alone",
-    BTMLM: "BTMLM\nfirst invent a translation, then TLM",
+    BTMLM: "BTMLM\ninvent a translation, then TLM",
     VECO: "VECO\nreads the other's last layer",
     MRTD: "MRTD\nfill the masks, then spot the fills",
     TRTD: "TRTD\nthe same, on the pair",
@@ -69,13 +78,15 @@ def attention_of(objective: type[Objective], views: Sequence[View]) -> np.ndarra
 
 def draw_objective(axes: Axes, objective: type[Objective]) -> None:
     views = telling_views(objective)
-    ids, _, targets, _ = reduce(joined, views)
+    ids, positions, targets = (np.concatenate([view[part] for view in views]) for part in range(3))
     names = [TOKENS[token] for token in ids]
     arrows = {IGNORED: "", VOCABULARY.mask: " → ?"}
     rows = [name + arrows.get(t, f" → {TOKENS[max(t, 0)]}") for name, t in zip(names, targets, strict=True)]
     colours = ListedColormap(list(SHADES.values()))
     axes.pcolormesh(attention_of(objective, views), cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.5)
-    axes.set_xticks(np.arange(len(ids)) + 0.5, names, rotation=90)
+    axes.set_xticks(
+        np.arange(len(ids)) + 0.5, [f"{n}  {p}" for n, p in zip(names, positions, strict=True)], rotation=90
+    )
     axes.set_yticks(np.arange(len(ids)) + 0.5, rows)
     for label, target in zip(axes.get_yticklabels(), targets, strict=True):
         label.set_color("black" if target == IGNORED else COLOURS[1])
@@ -85,10 +96,31 @@ def draw_objective(axes: Axes, objective: type[Objective]) -> None:
     axes.grid(False)
 
 
-def draw_objectives() -> Figure:
-    figure, panels = plt.subplots(3, 4, figsize=(11.5, 8.4))
-    for axes, objective in zip(panels.flat, TITLES, strict=True):
+def draw_objectives(*objectives: type[Objective]) -> Figure:
+    figure, panels = plt.subplots(
+        1, len(objectives), figsize=(2.2 + 2.9 * len(objectives), 2.9), squeeze=False
+    )
+    for axes, objective in zip(panels.flat, objectives, strict=True):
         draw_objective(axes, objective)
+    shades = 3 if any(issubclass(objective, VECO | Decoding) for objective in objectives) else 2
     handles = [Patch(color=colour, label=name) for name, colour in SHADES.items()]
-    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    figure.legend(handles=handles[:shades], loc="outside right center", fontsize=8)
+    return figure
+
+
+def heat_maps(question: str, frames: Mapping[str, pd.DataFrame]) -> Figure:
+    """Percentages on one scale, a panel for each frame. The frames have the same rows."""
+    widths = [frame.shape[1] + 0.5 for frame in frames.values()]
+    size = (2.5 + 0.72 * sum(widths), 1.3 + 0.32 * max(map(len, frames.values())))
+    figure, panels = plt.subplots(
+        1, len(frames), figsize=size, width_ratios=widths, sharey=True, squeeze=False
+    )
+    for axes, (name, frame) in zip(panels.flat, frames.items(), strict=True):
+        sns.heatmap(frame, ax=axes, vmin=0, vmax=100, cmap="cividis", annot=True, fmt=".1f", cbar=False, lw=1)
+        for number in axes.texts:  # seaborn leaves white digits on the pale upper half
+            number.set_color("black" if float(number.get_text()) > 50 else "white")
+        axes.tick_params(length=0, rotation=0, labelsize=8)
+        axes.set(title=name)
+        axes.grid(False)
+    figure.suptitle(question)
     return figure

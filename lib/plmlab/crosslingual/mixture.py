@@ -8,12 +8,20 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from torch import Tensor, nn
 
+from plmlab.crosslingual.contrast import Contrast
+from plmlab.crosslingual.methods.btmlm import BTMLM
+from plmlab.crosslingual.methods.camlm import CAMLM
+from plmlab.crosslingual.methods.clm import CLM
+from plmlab.crosslingual.methods.mass import MASS
+from plmlab.crosslingual.methods.mbart import MBART
+from plmlab.crosslingual.methods.mlm import MLM
+from plmlab.crosslingual.methods.ranking import Ranking
+from plmlab.crosslingual.methods.rtd import MRTD, TRTD, Detector
+from plmlab.crosslingual.methods.tlm import TLM
+from plmlab.crosslingual.methods.veco import VECO
+from plmlab.crosslingual.methods.xlco import XLCO
 from plmlab.crosslingual.network import Network
-from plmlab.crosslingual.objectives.base import Example, Objective, views_of
-from plmlab.crosslingual.objectives.contrast import XLCO, Contrast, Ranking
-from plmlab.crosslingual.objectives.denoising import MASS, MBART
-from plmlab.crosslingual.objectives.replaced import MRTD, TRTD, Detector
-from plmlab.crosslingual.objectives.words import BTMLM, CAMLM, CLM, MLM, TLM, VECO
+from plmlab.crosslingual.objective import Example, Objective, views_of
 from plmlab.crosslingual.views import Pair, Vocabulary
 from plmlab.errors import InputError, unknown
 from plmlab.training.method import Method, Step
@@ -21,6 +29,9 @@ from plmlab.training.method import Method, Step
 Name = Literal[
     "mlm", "clm", "tlm", "ranking", "xlco", "mrtd", "trtd", "camlm", "btmlm", "veco", "mass", "mbart"
 ]
+JOINING = {"tlm", "trtd", "camlm", "btmlm"}
+CONTRASTING = {"ranking", "xlco"}
+WITH_NEW_MODULE = {"mrtd", "trtd", "veco", "mass", "mbart"}
 
 
 def weights_of(recipe: str) -> dict[str, float]:
@@ -39,7 +50,7 @@ def weights_of(recipe: str) -> dict[str, float]:
 def make_objectives(
     weights: Mapping[Name, float], network: Network, vocabulary: Vocabulary, contrast: Contrast
 ) -> list[tuple[float, Objective]]:
-    detector = cache(lambda: Detector(network))
+    detector = cache(lambda: Detector(network, vocabulary))
     makers: dict[Name, Callable[[], Objective]] = {
         "mlm": MLM,
         "clm": CLM,

@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plmlab.crosslingual.views import IGNORED, View
+from plmlab.errors import InputError
 from plmlab.models import fast
 from plmlab.models.inputs import on_device
 from plmlab.models.sentences import mean_pool
+from plmlab.models.source import Model
 
 
 class Batch:
@@ -50,6 +53,20 @@ class Batch:
 
     def means(self, x: Tensor) -> Tensor:
         return mean_pool(self.padded(x), self.real)
+
+
+def masked_word_model(model: Model, layers: int | None = None, *, pretrained: bool = True) -> Any:
+    """The encoder's first `layers` layers under its masked-word head."""
+    config = model.config()
+    if config.model_type not in fast.COVERED:
+        raise InputError(
+            f"Model {model.name!r} is a {config.model_type} model, but continued pre-training "
+            f"needs one of: {', '.join(fast.COVERED)}."
+        )
+    depth = {"num_hidden_layers": min(layers or config.num_hidden_layers, config.num_hidden_layers)}
+    if pretrained:
+        return model.load(transformers.AutoModelForMaskedLM, **depth)
+    return transformers.AutoModelForMaskedLM.from_config(model.config(**depth), dtype=torch.float32)
 
 
 def word_transform(model: Any) -> nn.Module:

@@ -19,6 +19,7 @@ from plmlab.training.scoring import sentence_vectors
 
 MAX_LENGTH = 128
 BATCH_TOKENS = 512  # small, so that the sentences of a batch are nearly of one length
+QUERIES_AT_ONCE = 2048
 
 
 def layer_vectors(encoder: SentenceEncoder, texts: Sequence[str], precision: Precision) -> np.ndarray:
@@ -33,15 +34,20 @@ def retrieval_hits(queries: ArrayLike, candidates: ArrayLike) -> np.ndarray:
         raise InputError(
             f"Expected two (n, hidden) arrays, got {tuple(first.shape)} and {tuple(second.shape)}."
         )
-    return (F.normalize(first) @ F.normalize(second).T).argmax(1).numpy() == np.arange(len(first))
+    second = F.normalize(second)
+    nearest = [(some @ second.T).argmax(1) for some in F.normalize(first).split(QUERIES_AT_ONCE)]
+    return torch.cat(nearest).numpy() == np.arange(len(first))
+
+
+def texts_in(pairs: Sequence[Parallel]) -> list[str]:
+    return [pair.source for pair in pairs] + [pair.target for pair in pairs]
 
 
 def hits_by_layer(
     encoder: SentenceEncoder, pairs: Sequence[Parallel], precision: Precision = "float32"
 ) -> np.ndarray:
     """(1 + layers, 2, pairs): first into English, then out of it."""
-    texts = [pair.source for pair in pairs] + [pair.target for pair in pairs]
-    english, foreign = np.split(layer_vectors(encoder, texts, precision), 2, axis=1)
+    english, foreign = np.split(layer_vectors(encoder, texts_in(pairs), precision), 2, axis=1)
     return np.array(
         [[retrieval_hits(f, e), retrieval_hits(e, f)] for e, f in zip(english, foreign, strict=True)]
     )
@@ -61,18 +67,24 @@ def score_retrieval(
     chosen = len(by_layer) - 1 - int(by_layer[::-1].argmax())  # of equals, the last
     result = Result(info={"layer": chosen, "dev_by_layer": by_layer, "notes": pairs.notes})
     result.info["sizes"] = {language: len(rows) for language, rows in pairs.train.items()}
-    for language, rows in pairs.test.items():
-        result.arrays[f"hits_{language}"] = hits = hits_by_layer(encoder, rows, precision)
-        variants = {
-            "": hits[-1, 0],
-            "from=en": hits[-1, 1],
-            "layer=chosen": hits[chosen, 0],
-            "layer=chosen,from=en": hits[chosen, 1],
-        }
-        result.scores += [
-            Score(bitext.tests[language].name, "test", "accuracy", cell.mean(), language, variant)
-            for variant, cell in variants.items()
-        ]
+    result.info["cut"] = {
+        f"{split} pairs {language}": encoder.count_cut(texts_in(rows))
+        for split in ("dev", "test", "news")
+        for language, rows in getattr(pairs, split).items()
+    }
+    for array, sets, tests in (("hits", bitext.tests, pairs.test), ("news", bitext.news, pairs.news)):
+        for language, rows in tests.items():
+            result.arrays[f"{array}_{language}"] = hits = hits_by_layer(encoder, rows, precision)
+            variants = {
+                "": hits[-1, 0],
+                "from=en": hits[-1, 1],
+                "layer=chosen": hits[chosen, 0],
+                "layer=chosen,from=en": hits[chosen, 1],
+            }
+            result.scores += [
+                Score(sets[language].name, "test", "accuracy", cell.mean(), language, variant)
+                for variant, cell in variants.items()
+            ]
     return result
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
+from sklearn.metrics import f1_score
 from torch import Tensor, nn
 
 from plmlab.data import Data
@@ -16,7 +17,7 @@ from plmlab.models.source import Model
 from plmlab.training.classifying import encode_part, train_classifier
 from plmlab.training.finetuning import FineTuning
 from plmlab.training.recipe import Recipe
-from plmlab.training.run import Identity, Result, Run, Work
+from plmlab.training.run import Identity, Result, Run, Score, Work
 
 
 class Unregistered(nn.Module):
@@ -39,6 +40,11 @@ def frozen_words(encoder: Any) -> Iterator[None]:
         yield
     finally:
         encoder.set_input_embeddings(words.to(encoder.device))
+
+
+def macro_f1(labels: np.ndarray, answers: np.ndarray) -> float:
+    """The mean F1 of the classes that occur in either. A rare class counts as much as a common one."""
+    return float(f1_score(labels, answers, average="macro", zero_division=0))
 
 
 def joint_label(sets: Sequence[Data]) -> str:
@@ -89,10 +95,12 @@ class TransferRun(Run):
         )
         # The logits of 60 intents in five languages are too big to commit.
         scored, result.arrays = result.arrays, {}
-        for name, language in tests.items():
-            result.arrays[f"answers_{language}"] = scored[f"{name}_logits"].argmax(1).astype(np.int16)
-            result.arrays[f"labels_{language}"] = parts[name].labels
         result.scores = [score for score in result.scores if score.split == "test"]
+        for name, language in tests.items():
+            labels, answers = parts[name].labels, scored[f"{name}_logits"].argmax(1).astype(np.int16)
+            result.arrays |= {f"answers_{language}": answers, f"labels_{language}": labels}
+            f1 = macro_f1(labels, answers)
+            result.scores.append(Score(parts[name].dataset, "test", "macro_f1", f1, language))
         result.info |= timings | {
             "parameters": sum(parameter.numel() for parameter in classifier.parameters()),
             "rows": len(parts["train"].items),

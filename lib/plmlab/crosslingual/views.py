@@ -3,12 +3,14 @@
 Nothing here needs a model. A sentence is an array of ids with one special token at each end.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 IGNORED = -100
 MASK_RATE = 0.15
+Layout = Literal["continued", "restarted"]
+"""Of the second sentence's positions, where two sentences make one input."""
 
 
 class Vocabulary(NamedTuple):
@@ -25,6 +27,7 @@ class Pair(NamedTuple):
     foreign: np.ndarray
     meaning: int = 0
     """Pairs with the same number translate each other, so they are no negatives."""
+    layout: Layout = "continued"
 
     @property
     def sentences(self) -> tuple[np.ndarray, np.ndarray]:
@@ -48,8 +51,14 @@ def plain(sentence: np.ndarray) -> View:
     return View(sentence, np.arange(len(sentence)), np.full(len(sentence), IGNORED))
 
 
-def joined(first: View, second: View) -> View:
-    """One sequence, in which the second sentence's positions start again."""
+def joined(first: View, second: View, layout: Layout) -> View:
+    """`<s> first </s> second </s>` with running positions, as in InfoXLM.
+
+    `restarted` keeps the second sentence's own start and positions, as XLM does. Only XLM's language
+    embeddings then tell apart the two tokens that share a position.
+    """
+    if layout == "continued":
+        second = View(second.ids[1:], len(first.ids) + second.positions[:-1], second.targets[1:])
     return View(
         np.concatenate([first.ids, second.ids]),
         np.concatenate([first.positions, second.positions]),
@@ -87,12 +96,12 @@ def masked(
     return view
 
 
-def across(first: View, second: View) -> View:
+def across(first: View, second: View, layout: Layout) -> View:
     """Joined so that a mask sees itself and the other sentence's words, and a word only its own sentence's.
 
     No word may see the other sentence, or it would pass that on to the masks one layer later.
     """
-    view = joined(first, second)
+    view = joined(first, second, layout)
     side = np.arange(len(view.ids)) >= len(first.ids)
     same_side, is_mask = side[:, None] == side, view.predicted
     visible = (same_side != is_mask[:, None]) & ~is_mask

@@ -12,7 +12,7 @@ from transformers.modeling_utils import load_state_dict
 
 from plmlab.errors import InputError
 from plmlab.models.hub import WEIGHTS, modules_of, read_json
-from plmlab.models.inputs import Tokens, pad, tokenize
+from plmlab.models.inputs import Tokens, pad, tokenize_telling_cuts
 from plmlab.models.source import Model
 
 Role = Literal["query", "document"] | None
@@ -86,9 +86,16 @@ class SentenceEncoder(nn.Module):
         return next(filter(None, map(prompts.get, names)), "")
 
     def tokenize(self, texts: Sequence[str], role: Role = None) -> list[Tokens]:
+        return [tokens for tokens, _ in self._tokenize_telling_cuts(texts, role)]
+
+    def count_cut(self, texts: Sequence[str], role: Role = None) -> int:
+        """How many of the texts are too long, and so lose their end."""
+        return sum(cut for _, cut in self._tokenize_telling_cuts(texts, role))
+
+    def _tokenize_telling_cuts(self, texts: Sequence[str], role: Role) -> list[tuple[Tokens, bool]]:
         prompted = [self.prompt(role) + text for text in texts]
         cased = [text.lower() for text in prompted] if self.lower_case else prompted
-        return tokenize(self.tokenizer, cased, max_length=self.max_length)
+        return tokenize_telling_cuts(self.tokenizer, cased, self.max_length)
 
     def forward(self, sequences: Sequence[Tokens], role: Role = None, *, by_layer: bool = False) -> Tensor:
         """(sequences, size), or (sequences, 1 + layers, size). Of length 1, unless it declares `dot`."""

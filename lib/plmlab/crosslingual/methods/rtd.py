@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plmlab.crosslingual.network import Network
-from plmlab.crosslingual.objectives.base import Example, Objective, views_of
+from plmlab.crosslingual.objective import Example, NewModule, views_of
 from plmlab.crosslingual.views import Pair, View, Vocabulary, joined, masked
 from plmlab.models.inputs import on_device
 
@@ -24,15 +24,16 @@ def sample(logits: Tensor, uniform: Tensor) -> Tensor:
 class Detector(nn.Module):
     """The generator and the marking head, which MRTD and TRTD share."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, vocabulary: Vocabulary) -> None:
         super().__init__()
+        self.first_word = vocabulary.first_word
         self.generator = network.copy(max(1, round(GENERATOR_DEPTH * len(network.layers))))
         self.generator.encoder.set_input_embeddings(network.words)
         hidden = network.hidden
         self.mark = nn.Sequential(nn.Linear(hidden, hidden), nn.GELU(), nn.Linear(hidden, 1))
 
 
-class MRTD(Objective):
+class MRTD(NewModule):
     """A small generator fills the masks, and the encoder marks each token original or replaced.
 
     The generator learns by MLM alone. No gradient passes through its samples: it is no adversary.
@@ -64,10 +65,20 @@ class MRTD(Objective):
             DETECTION_WEIGHT * F.binary_cross_entropy_with_logits(marks, replaced, reduction="sum"),
         ]
 
+    def reading_loss(self, network: Network, own: Sequence[View], read: Sequence[View]) -> Tensor:
+        """The generator's, with the words of `read` round the masks."""
+        views, generator = [view._replace(ids=view.ids.copy()) for view in own], self.detector.generator
+        for view, other in zip(views, read, strict=True):
+            places, words = (ids >= self.detector.first_word for ids in (view.ids, other.ids))
+            view.ids[places] = np.resize(other.ids[words], places.sum())
+        batch = network.batch(views)
+        return generator.word_loss(generator(batch), batch)
+
 
 class TRTD(MRTD):
     """The same on a sentence joined to its translation, so the generator learns by TLM."""
 
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-        return [joined(*MRTD.views(pair, vocabulary, rng))]
+        first, second = MRTD.views(pair, vocabulary, rng)
+        return [joined(first, second, pair.layout)]

@@ -45,3 +45,14 @@ class Objective(nn.Module):
 
     def after_step(self, network: Network) -> None:
         """Called on every process once the weights are updated."""
+
+
+class NewModule(Objective):
+    """An objective that predicts through a new module, which is warmed up before the encoder trains."""
+
+    def prepare(self, network: Network, examples: Sequence[Example]) -> None:
+        """Called before the warm-up, with some of its examples."""
+
+    def reading_loss(self, network: Network, own: Sequence[View], read: Sequence[View]) -> Tensor:
+        """The module's summed loss on the targets of one pair's views, when it reads those of `read`."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The pre-training objectives, one short file each."""

@@ -1,1 +1,0 @@
-"""The pre-training objectives, one small class each."""

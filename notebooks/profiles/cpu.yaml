@@ -54,9 +54,8 @@
   checkpoints: 6
 
 06_cross_lingual:
-  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  parts: [retrieval, intents, all_locales, cantonese, layouts, objectives, ablations]
   auto_rows: {dev: 300}
-  xnli_rows: 800
   test_pairs: null
   dev_pairs: 150
   model:
@@ -67,14 +66,13 @@
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
-  # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
-  xnli_recipe: {steps: 400, learning_rate: 2.0e-5, head_learning_rate: null, evaluate_every: 50}
   layers: null
-  objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
+  objectives: [mlm, ranking, clm]
   pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}
   probe_rows: {train: 2000, test: 800}
   # Ranking needs no masked-word head, so a cut encoder does it no injustice.
   ablation_layers: 4
+  left_out: ""
 
 04_calibration:
   bert_seeds: true

@@ -64,10 +64,11 @@
 
 # The survey has no experiment to copy. This is a recipe for one large GPU.
 06_cross_lingual:
-  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  parts: [retrieval, intents, all_locales, cantonese, xnli, layouts, objectives, ablations]
   seeds: [0, 1, 2]
   auto_rows: {}
   test_pairs: null
+  news_pairs: null
   dev_pairs: 300
   model:
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
@@ -85,6 +86,9 @@
   pretraining: {steps: 4000, batch_size: 256, learning_rate: 5.0e-5, beta2: 0.98, micro_batch_tokens: 16384}
   contrast: {pooling: first, momentum: 0.9999, queue: 8192}
   probe_rows: {}
+  layout_pairs: 400
+  warm_up: 1000
+  shuffled: true
   alphas: [0.0, 0.7, 1.0]
   pair_limits: [200, 2000]
 

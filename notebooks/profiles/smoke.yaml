@@ -60,7 +60,7 @@
   small_auto_rows: {dev: 3}
 
 06_cross_lingual:
-  parts: [retrieval, intents, all_locales, cantonese, xnli, objectives, ablations]
+  parts: [retrieval, intents, all_locales, cantonese, xnli, layouts, objectives, ablations]
   model: [tiny-bert, tiny-xlm-roberta]
   auto_steps: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-3}
@@ -68,5 +68,9 @@
   base_model: tiny-xlm-roberta
   objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]
   pretraining: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
+  news_pairs: 4
+  layout_pairs: 4
+  warm_up: 1
+  shuffled: true
   alphas: [1.0]
   pair_limits: [4]

@@ -75,6 +75,10 @@ class Model(Input):
         # Without its files, transformers builds a tokenizer that knows the special tokens alone.
         if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
             raise InputError(f"Model {self.name!r} has no tokenizer files.")
+        config = self._read_config()
+        if positions := getattr(config, "max_position_embeddings", None):  # a tokenizer need not know them
+            skipped = 2 * (getattr(config, "pad_token_id", None) == 1)  # RoBERTa's kin count from 2
+            tokenizer.model_max_length = min(tokenizer.model_max_length, positions - skipped)
         return tokenizer
 
     def load(

@@ -22,6 +22,12 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
             "head_dropout": settings["recipe"].get("dropout", True),
             "separator": settings["input_format"] != "all_option",  # the other format has no use for it
         }
+    if kind == "ContinuationRun" and "layout" not in settings:  # each only where it made a difference
+        objectives = set(settings.get("objectives", ()))
+        if objectives & {"tlm", "trtd", "camlm", "btmlm"}:
+            settings = settings | {"layout": "restarted"}
+        if objectives & {"mrtd", "trtd", "veco", "mass", "mbart"}:
+            settings = settings | {"warm_up": 0}
     if version < 2 and kind == "SmallModel":  # the references now pick BLEU's tokenizer
         settings = {name: value for name, value in settings.items() if name != "language"}
     if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:

@@ -1,12 +1,14 @@
+import json
 import string
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
 
-from plmlab.data import Data, resolve
+from plmlab.data import Data, Parallel, resolve
 from plmlab.errors import InputError
 from plmlab.generation import Decoding, Retriever, ask, load_generator
 from plmlab.generation.answering import DROPPED, NO_MATCH
@@ -14,10 +16,12 @@ from plmlab.generation.decoding import write
 from plmlab.generation.design import T5, Design, Size
 from plmlab.generation.diversity import DecodingRun, count_rows
 from plmlab.generation.experiment import SPARE_TOKENS, GenerationRun
-from plmlab.generation.knowledge import Haystack, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
+from plmlab.generation.inputs import ids_of
+from plmlab.generation.knowledge import Distance, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
 from plmlab.generation.metrics import share
-from plmlab.generation.pretraining import MASK_TOKEN, PretrainingRun, breaks_in, masked_pair
-from plmlab.generation.probing import peak_tensor_bytes
+from plmlab.generation.plans import experiments_for
+from plmlab.generation.pretraining import MASK_TOKEN, Pretraining, PretrainingRun, breaks_in, masked_pair
+from plmlab.generation.probing import AttentionRun, peak_tensor_bytes
 from plmlab.metrics.text import corpus_bleu
 from plmlab.models.seq2seq import IGNORED
 from plmlab.options import Options
@@ -26,6 +30,8 @@ from plmlab.training.execute import execute
 from plmlab.training.planning import complete
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
+from plmlab.training.store.folders import is_of
+from plmlab.training.store.record import read_record
 
 DESIGN = Design(model=T5(name="tiny-t5"), segment_length=64, dropout=0)
 TOKENIZER = DESIGN.model.tokenizer()
@@ -131,11 +137,22 @@ def test_decoding_scores_chinese_by_character(tmp_path):
     assert (corpus_bleu(counts["bleu"]), share(counts["distinct_2"])) == pytest.approx((100, 0.5))
 
 
+def test_missed_and_invented_slots_by_hand(tmp_path):
+    rows = [
+        '"name[Ox], food[French], price[under 20]",Ox has cheap French food.',
+        '"name[Elk], food[Thai], price[cheap], area[riverside], kids[yes]",Elk.',
+    ]
+    data = users_data(tmp_path, "\n".join(["source,target", *rows]))
+    counts = count_rows(["Yes, Ox is a cheap Thai place by the riverside.", "Elk is Thai."], data)
+    assert counts["slots_covered"].tolist() == [[1, 3], [2, 4]]
+    assert counts["slots_invented"].tolist() == [[2, 3], [0, 4]]  # the reference says "cheap" too
+
+
 def test_text_that_the_model_cannot_spell_is_refused(tmp_path, finish, monkeypatch):
     pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *".?:"]
     latin = transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
-    model, retriever = DESIGN.build(), Retriever(["Поезд уходит в семь.", "Run `make` first."])
-    with pytest.raises(InputError, match=r"no token for .* 6 of 6 words .*byt5"):
+    model, retriever = DESIGN.build(), Retriever(["Поезд уходит в семь.", "Run `make` first, Иван."])
+    with pytest.raises(InputError, match=r"no token for .* 2 of 2 words .*byt5"):
         ask(model, latin, retriever, "Когда поезд?")
     assert ask(model, latin, retriever, "Run what?", max_tokens=1).note == DROPPED
 
@@ -159,17 +176,79 @@ def test_each_source_gives_its_passages(finish, tmp_path):
     assert given("random") == given("random") != given("retrieved")
 
 
-def test_only_the_gold_paragraphs_place_differs_between_documents():
-    rows, haystack = SQUAD.load().test, Haystack(base=BASE, tokens=400)
-    places = [haystack.passages(rows, "test", TOKENIZER, place) for place in (0, 0.5, 1)]
-    for row, (early,), (midway,), (late,) in zip(rows, *places, strict=True):
-        assert early.index(row.context) == 0 < midway.index(row.context) < late.index(row.context)
-        assert late.endswith(row.context)
-        assert len({tuple(text.replace(row.context, "").split()) for text in (early, midway, late)}) == 1
-        assert row.target not in early.replace(row.context, "").split()
-        assert len(TOKENIZER(early).input_ids) > 380
+def test_a_distant_answer_stands_in_a_run_of_its_paragraphs_sentences():
+    sentences = ["Nine lived here.", "It rains.", "The ferry leaves at nine.", "It is red.", "Gulls follow."]
+    rows = [Parallel("When does the ferry leave?", "nine", context=" ".join(sentences))] * 60
+    texts = Distance(base=BASE).passages(rows, "test", TOKENIZER)
+    runs = {tuple(sentences[start:end]) for start in range(3) for end in range(3, 6) if end - start <= 3}
+    assert set(map(tuple, texts)) == runs
+    spanning = Parallel("What?", "rains. The ferry", context=rows[0].context)
+    assert Distance(base=BASE).passages([spanning], "test", TOKENIZER) == [[spanning.context]]
+
+
+def test_a_longer_distance_adds_no_second_answer():
+    rows, distance = SQUAD.load().test, Distance(base=BASE, tokens=400)
+    for row, text in zip(rows, distance.passages(rows, "test", TOKENIZER), strict=True):
+        assert all(sentence in row.context for sentence in text if row.target in sentence)
+        assert row.target in " ".join(text)
+        assert sum(map(len, ids_of(TOKENIZER, text))) >= 400
     with pytest.raises(InputError, match="not 4,000"):
-        haystack.replace(tokens=4000).passages(rows, "test", TOKENIZER, 0)
+        distance.replace(tokens=4000).passages(rows, "test", TOKENIZER)
+
+
+def test_the_layers_share_is_zero_until_it_is_trained(finish):
+    recipe = Recipe(steps=2, learning_rate=1e-2, checkpoint="last")
+    settings = {"data": SQUAD, "design": DESIGN, "reads": Distance(base=BASE), "max_target": 2}
+    before, after = (finish(GenerationRun(experiment="x", recipe=r, **settings)) for r in (None, recipe))
+    assert not before.arrays["test_layer_share"].any()
+    assert after.arrays["test_layer_share"].all()
+
+
+def test_squad_2_is_trained_on_without_its_unanswerable_questions(tmp_path, finish, capsys):
+    def paragraph(n):
+        found = {"answers": [{"text": f"pier {n}", "answer_start": 18}], "is_impossible": False}
+        missing = {"answers": [], "plausible_answers": [{"text": "Ferry"}], "is_impossible": True}
+        asked = [
+            {"question": f"Where is ferry {n}?", **found},
+            {"question": f"Who owns ferry {n}?", **missing},
+        ]
+        return {"context": f"Ferry {n} lies at pier {n}. It is red.", "qas": asked}
+
+    articles = [{"title": "Ferries", "paragraphs": [paragraph(n) for n in range(10)]}]
+    (path := tmp_path / "v2.json").write_text(json.dumps({"version": "v2.0", "data": articles}))
+    data = resolve(str(path), profile="quick", task="parallel")
+    assert "10 rows have no" in capsys.readouterr().err
+    assert experiments_for(data) == ["knowledge", "distance"]
+    base = KnowledgeBase(data=data)
+    retrieved = Knowledge(source="retrieved", retrieval=RetrievalRun(data=data, base=base))
+    for reads, reading in ((retrieved, "knowledge"), (Distance(base=base), "cross_segment")):
+        design = DESIGN.replace(reading=reading)
+        run = GenerationRun(experiment="x", data=data, design=design, recipe=Recipe(steps=1), reads=reads)
+        record = finish(run)
+        assert (record.info["train_rows"], len(record.texts["test"])) == (8, 1)
+
+
+def test_the_releases_records_pass_for_no_new_reader_or_objective():
+    committed = [Path(__file__).parents[2] / "results" / "cpu" / "records"]
+    for pattern, kind in (("*=retrieved-k=3-squad-*", GenerationRun), ("mlm-nsp-*", PretrainingRun)):
+        record = read_record(next(committed[0].glob(f"generation/{pattern}")))
+        run = kind.model_validate(record.settings)
+        new = [run.replace(design=run.design.replace(reading=how)) for how in ("knowledge", "fusion")]
+        assert is_of(record, run)
+        assert not any(
+            is_of(record, each) for each in (new if kind is GenerationRun else [run.replace(nsp=False)])
+        )
+
+
+@pytest.mark.parametrize("reading", ["knowledge", "cross_segment"])
+def test_the_picture_shows_weights_in_reading_order(finish, reading):
+    look = AttentionRun(generator=DESIGN.replace(reading=reading), question="Who?", passages=["Ann", "Bob"])
+    record = finish(look)
+    weights, parts = record.arrays["weights"], record.arrays["parts"]
+    assert "".join(record.info["tokens"]).endswith("Ann</s>Bob</s>")
+    assert weights.sum(1) == pytest.approx(1, abs=0.01)
+    assert weights[parts == 1][:, parts == 2].any() == (reading == "cross_segment")
+    assert weights[parts == 0][:, parts == 2].any()
 
 
 def test_long_input_is_refused_unless_the_design_truncates(finish):
@@ -213,11 +292,25 @@ def test_pretraining_learns_and_fine_tuning_starts_from_it(finish):
     assert losses[0] < losses[1]
 
 
+def test_mlm_alone_gives_the_nsp_head_no_gradient():
+    breaks, rng = (
+        breaks_in(TOKENIZER, [row.source for row in DIALOGUES.load().train], 20),
+        np.random.default_rng(0),
+    )
+    pairs = [masked_pair(first, breaks, TOKENIZER, rng) for first in breaks[:4]]
+    for nsp in (False, True):
+        method = Pretraining(DESIGN.build(), TOKENIZER, breaks, nsp)
+        method.loss(pairs, None)[0].backward()
+        assert method.model.shared.weight.grad.any()
+        assert method.head.weight.grad.any() == nsp
+
+
 def test_the_cross_segment_layer_can_learn_which_sentence_follows(tmp_path, finish):
     texts = "".join(f"{letter * 6}. " * 4 + ",x\n" for letter in "BCDFGHJKLMPQVWXZ")
     design = DESIGN.replace(size=Size(width=32, layers=1), segment_length=8)
     recipe = Recipe(steps=200, batch_size=16, learning_rate=4e-3, evaluate_every=200)
     run = PretrainingRun(data=users_data(tmp_path, f"source,target\n{texts}"), design=design, recipe=recipe)
+    assert finish(run).curve[-1]["nsp_accuracy"] == pytest.approx(finish(run).arrays["dev_nsp_right"].mean())
     assert finish(run).curve[-1]["nsp_accuracy"] > 0.8
 
 

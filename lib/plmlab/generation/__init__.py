@@ -1,4 +1,4 @@
-"""Generation from long input and retrieved knowledge: segments, cross-segment attention and passages."""
+"""Generation from long input and retrieved knowledge: segments, and two new attentions."""
 
 from plmlab.generation.answering import ask
 from plmlab.generation.cleaning import fix_spelling, remove_repeats

@@ -8,10 +8,13 @@ from pydantic import PositiveInt
 from plmlab.errors import InputError
 from plmlab.generation.cleaning import fix_spelling, remove_repeats
 from plmlab.generation.decoding import GREEDY, Decoding, write
-from plmlab.generation.experiment import GenerationRun, loss_rows
-from plmlab.generation.inputs import check_letters, closed, with_passages
+from plmlab.generation.design import T5
+from plmlab.generation.experiment import GenerationRun, load_generator, loss_rows
+from plmlab.generation.inputs import UNANSWERABLE, check_letters, closed, with_passages
+from plmlab.generation.metrics import as_written
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.retrieval import NOTHING, Retriever
+from plmlab.metrics.text import words
 from plmlab.models.seq2seq import Pair
 from plmlab.training.run import Identity, Result, Run, Work
 from plmlab.training.store.record import read_record
@@ -49,9 +52,9 @@ def ask(
         raise InputError("The question is empty.")
     max_tokens = max_tokens or max(ANSWER_TOKENS, model.generation_config.max_new_tokens or 0)
     passages = [retriever.passages[i] for i in retriever.search([question], k)[0] if i != NOTHING]
-    check_letters(tokenizer, "The model", [question, *passages])
+    check_letters(tokenizer, "The model", [question])  # a foreign name in a passage only earns a note
     together, *alone = (
-        with_passages(tokenizer, question, given, model.config.segment_length)
+        with_passages(tokenizer, question, given, model.config.segment_length, model.config.passage_reading)
         for given in [passages, *([passage] for passage in passages)]
     )
     (output,) = write(model, tokenizer, [together], max_tokens, decoding)
@@ -62,6 +65,30 @@ def ask(
         text = fix_spelling(text, " ".join([question, *passages]), spelling)
     dropped = DROPPED if tokenizer.unk_token_id in together else ""
     return Answer(text, passages, support, dropped if passages else NO_MATCH)
+
+
+def load_reader(name: str) -> tuple[SegmentedT5, Any]:
+    """A kept model reads as it was trained to. Any other T5 gets its passages as one text."""
+    source = T5(name=name)
+    if hasattr(source.config(), "segment_length"):
+        return load_generator(name)
+    reading = "instructed" if "flan-t5" in source.label.lower() else "concatenated"
+    return source.load(SegmentedT5, passage_reading=reading), source.tokenizer()
+
+
+def abstains(answer: Answer) -> bool:
+    return as_written(answer.text) in ("", UNANSWERABLE)
+
+
+def supporting(answer: Answer) -> dict[str, float]:
+    """The passages that state the answer's words, best first, and none with under half of the best support.
+
+    So neither what the model knows by heart, nor a word that merely recurs in another passage, passes.
+    """
+    said = set() if as_written(answer.text) in ("yes", "no") else set(words(answer.text.casefold()))
+    pairs = [] if abstains(answer) else zip(answer.support, answer.passages, strict=True)
+    stating = sorted((pair for pair in pairs if said <= set(words(pair[1].casefold()))), reverse=True)
+    return {text: support for support, text in stating if support >= stating[0][0] / 2}
 
 
 class AnswersRun(Run):

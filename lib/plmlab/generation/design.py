@@ -12,7 +12,7 @@ from plmlab.generation.model import MAX_TOKENS, SegmentedT5
 from plmlab.models.source import Model
 from plmlab.settings import Settings
 
-Reading = Literal["truncated", "independent", "cross_segment", "full"]
+Reading = Literal["truncated", "independent", "cross_segment", "full", "knowledge", "fusion", "concatenated"]
 
 
 class T5(Model):
@@ -41,7 +41,8 @@ class Size(Settings):
 class Design(Settings):
     model: T5
     reading: Reading = "cross_segment"
-    """The first segment only; segments apart; those with the cross-segment layer; or the input whole."""
+    """The first segment only; segments apart; those with the cross-segment layer; or the input whole.
+    For passages also knowledge attention, Fusion-in-Decoder, or all of them as one text."""
     segment_length: int = Field(default=256, ge=8)
     positions: bool = True
     """Tell the segments' order, where there are segments."""
@@ -55,12 +56,17 @@ class Design(Settings):
     def label(self) -> str:
         return f"t5-{self.size.width}x{self.size.layers}" if self.size else self.model.label
 
+    @property
+    def passage_reading(self) -> str:
+        return self.reading if self.reading in ("knowledge", "concatenated") else "segments"
+
     def build(self) -> SegmentedT5:
-        segmented = self.reading in ("independent", "cross_segment")
+        segmented = self.reading in ("independent", "cross_segment", "fusion")
         changes: dict[str, Any] = {
             "segment_length": self.segment_length if segmented else None,
-            "segment_positions": self.positions and segmented,
+            "segment_positions": self.positions and segmented and self.reading != "fusion",
             "cross_segment": self.reading == "cross_segment",
+            "passage_reading": self.passage_reading,
             "dropout_rate": self.dropout,
         }
         if not self.size:

@@ -8,8 +8,16 @@ import numpy as np
 from plmlab.data import Data
 from plmlab.generation.cleaning import fix_spelling, remove_repeats
 from plmlab.generation.decoding import Decoding
-from plmlab.generation.experiment import GenerationRun
-from plmlab.generation.metrics import normaliser_for, references_of, repeats, share, slots_covered
+from plmlab.generation.experiment import GenerationRun, all_rows
+from plmlab.generation.metrics import (
+    normaliser_for,
+    references_of,
+    repeats,
+    share,
+    slot_values,
+    slots_covered,
+    slots_invented,
+)
 from plmlab.metrics.text import bleu_rows, corpus_bleu, distinct_rows
 from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.store.record import read_record
@@ -19,13 +27,17 @@ def count_rows(outputs: Sequence[str], data: Data) -> dict[str, np.ndarray]:
     """For each metric, the counts of each output. Slots only where the sources have some."""
     rows, normalise = data.load().test, normaliser_for(data)
     slots = np.array([slots_covered(o, row.source, normalise) for o, row in zip(outputs, rows, strict=True)])
-    return {
+    counts = {
         "bleu": bleu_rows(outputs, [references_of(row) for row in rows]),
         "distinct_1": distinct_rows(outputs, 1),
         "distinct_2": distinct_rows(outputs, 2),
         "repeats": np.array([(repeats(output), 1) for output in outputs]),
-        **({"slots_covered": slots} if slots.any() else {}),
     }
+    if slots.any():
+        known = slot_values((row.source for row in all_rows(data.replace(train=None))), normalise)
+        invented = [slots_invented(o, row, known, normalise) for o, row in zip(outputs, rows, strict=True)]
+        counts |= {"slots_covered": slots, "slots_invented": np.stack([invented, slots[:, 1]], axis=1)}
+    return counts
 
 
 class DecodingRun(Run):

@@ -13,12 +13,12 @@ from plmlab.data import Data, Parallel
 from plmlab.errors import InputError
 from plmlab.generation.decoding import write
 from plmlab.generation.design import T5, Design
-from plmlab.generation.inputs import check_letters, closed, with_passages
-from plmlab.generation.knowledge import PLACES, Haystack, Knowledge
+from plmlab.generation.inputs import check_letters, closed, with_passages, with_sentences
+from plmlab.generation.knowledge import Distance, Knowledge
 from plmlab.generation.metrics import answer_scores, normaliser_for, references_of, rouge_scores
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.models.seq2seq import Ids, Pair, check_characters, pair_losses
+from plmlab.models.seq2seq import Ids, Pair, check_characters, pad_sources, pair_losses
 from plmlab.training.loop import train
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Precision, Recipe
@@ -28,6 +28,7 @@ from plmlab.training.store.record import Record
 
 SPARE_TOKENS = 16
 """Room past the longest target, so that an output which runs on is not cut into a right one."""
+TYPICAL_TOKENS = {"sentence": 40, "passage": 180}
 
 
 class TeacherForcing(Method[Pair]):
@@ -57,6 +58,13 @@ def loss_rows(model: SegmentedT5, pairs: Sequence[Pair], precision: Precision = 
     return np.array([sums, [len(pair.target) for pair in pairs]], dtype=np.float32).T
 
 
+def layer_shares(model: SegmentedT5, sources: Sequence[Ids], precision: Precision) -> np.ndarray:
+    def shares(batch: list[Ids]) -> list[float]:
+        return model.encoder.layer_share(**pad_sources(model, batch)).tolist()
+
+    return np.array(map_batches(model, shares, sources, len, precision=precision), dtype=np.float32)
+
+
 def all_rows(data: Data) -> list[Parallel]:
     splits = data.load()
     return [*splits.train, *splits.dev, *splits.test]
@@ -77,7 +85,7 @@ class GenerationRun(Run):
     design: Design
     recipe: Recipe | None
     """None scores the model as it comes: step 0."""
-    reads: Knowledge | Haystack | None = None
+    reads: Knowledge | Distance | None = None
     """With either, the sources are questions, and are scored by exact match and F1 instead of ROUGE."""
     start: PretrainingRun | None = None
     prefix: str = ""
@@ -103,16 +111,17 @@ class GenerationRun(Run):
     @property
     def padded_tokens(self) -> int:
         """About how long an input is with its passages, for the forecast of the time."""
-        if isinstance(self.reads, Haystack):
-            return self.design.segment_length if self.design.reading == "truncated" else self.reads.tokens
-        segments = {"none": 0, "gold": 1}.get(self.reads.source, self.reads.k) if self.reads else 0
-        return segments * self.design.segment_length
+        if isinstance(self.reads, Distance) and self.design.reading != "truncated":
+            return max(self.reads.tokens, (2 + self.reads.sentences) * TYPICAL_TOKENS["sentence"] // 2)
+        if isinstance(self.reads, Knowledge):
+            return {"none": 0, "gold": 1}.get(self.reads.source, self.reads.k) * TYPICAL_TOKENS["passage"]
+        return 0
 
     def identity(self) -> Identity:
         parts = [
             f"experiment={self.experiment}",
             self.reads and self.reads.variant,
-            self.design.size and f"pretraining={'mlm_nsp' if self.start else 'none'}",
+            self.design.size and f"pretraining={self.start.identity().method if self.start else 'none'}",
             not self.recipe and "step=0",
         ]
         variant = ",".join(part for part in parts if isinstance(part, str))
@@ -130,25 +139,22 @@ class GenerationRun(Run):
         rows, limit = self.data.load().test, self.output_limit(tokenizer)
         targets = closed(tokenizer, [row.target for row in rows])
         result.info["unreachable_targets"] = sum(len(target) - 1 > limit for target in targets)
-        places: dict[str, Any] = PLACES if isinstance(self.reads, Haystack) else {"test": None}
-        # Before training, so that a test input that is too long is refused at once.
-        tests = {name: self._pairs(tokenizer, "test", work, place) for name, place in places.items()}
+        pairs = self._pairs(tokenizer, "test", work)  # now, so that one that is too long is refused at once
         if self.recipe:
             self._fine_tune(model, tokenizer, self.recipe, work, result)
 
         score = partial(answer_scores, normalise=normaliser_for(self.data)) if self.reads else rouge_scores
-        for name, pairs in tests.items():
-            sources = [pair.source for pair in pairs]
-            outputs = write(model, tokenizer, sources, limit, precision=self.precision)
-            scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
-            result.texts[name] = outputs
-            result.arrays[f"{name}_tokens"] = np.array([len(source) for source in sources], dtype=np.int32)
-            for metric in scores[0]:
-                values = result.arrays[f"{name}_{metric}"] = np.array([s[metric] for s in scores], np.float32)
-                variant = f"place={name}" if name in PLACES else ""
-                result.scores.append(Score(self.data.name, "test", metric, values.mean(), variant=variant))
-            if self.design.size:
-                result.arrays[f"{name}_loss"] = loss_rows(model, pairs, self.precision)
+        sources = [pair.source for pair in pairs]
+        result.texts["test"] = outputs = write(model, tokenizer, sources, limit, precision=self.precision)
+        scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
+        result.arrays["test_tokens"] = np.array([len(source) for source in sources], dtype=np.int32)
+        for metric in scores[0]:
+            values = result.arrays[f"test_{metric}"] = np.array([s[metric] for s in scores], np.float32)
+            result.scores.append(Score(self.data.name, "test", metric, values.mean()))
+        if self.design.size:
+            result.arrays["test_loss"] = loss_rows(model, pairs, self.precision)
+        if isinstance(self.reads, Distance) and self.design.reading == "cross_segment":
+            result.arrays["test_layer_share"] = layer_shares(model, sources, self.precision)
         if self.keep and (self.start or result.info["best_step"]):
             model.generation_config.max_new_tokens = limit
             work.keep(lambda folder: (model.save_pretrained(folder), tokenizer.save_pretrained(folder)))
@@ -201,27 +207,22 @@ class GenerationRun(Run):
         result.curve = history.curve
         result.info |= {"best_step": history.best_step, "train_rows": len(pairs), "cut_targets": cut}
 
-    def _pairs(self, tokenizer: Any, split: str, work: Work, place: float | None = None) -> list[Pair]:
+    def _pairs(self, tokenizer: Any, split: str, work: Work) -> list[Pair]:
         if not (rows := getattr(self.data.load(), split)):
             raise InputError(f"{self.data.label} has no {split} rows.")
-        sources = self.fitted(
-            self._sources(tokenizer, rows, split, work, place), f"{self.data.label} ({split})"
-        )
+        sources = self.fitted(self._sources(tokenizer, rows, split, work), f"{self.data.label} ({split})")
         targets = closed(tokenizer, [row.target for row in rows])
         return [Pair(s, t[: self.max_target]) for s, t in zip(sources, targets, strict=True)]
 
-    def _sources(
-        self, tokenizer: Any, rows: Sequence[Parallel], split: str, work: Work, place: float | None
-    ) -> list[Ids]:
+    def _sources(self, tokenizer: Any, rows: Sequence[Parallel], split: str, work: Work) -> list[Ids]:
         if self.reads is None:
             return closed(tokenizer, [self.prefix + row.source for row in rows])
-        length: int | None = self.design.segment_length
-        if isinstance(self.reads, Haystack):
-            passages = self.reads.passages(rows, split, tokenizer, place)
-            length = length if self.reads.repeat_question else None
-        else:
-            passages = self.reads.passages(rows, split, work)
-        return [with_passages(tokenizer, r.source, p, length) for r, p in zip(rows, passages, strict=True)]
+        if isinstance(self.reads, Distance):
+            texts = zip(rows, self.reads.passages(rows, split, tokenizer), strict=True)
+            return [with_sentences(tokenizer, row.source, text, self.design.reading) for row, text in texts]
+        how = self.design.segment_length, self.design.passage_reading
+        given = zip(rows, self.reads.passages(rows, split, work), strict=True)
+        return [with_passages(tokenizer, row.source, passages, *how) for row, passages in given]
 
     def fitted(self, sources: Sequence[Ids], what: str) -> list[Ids]:
         """Cut to one segment if the design truncates, and otherwise whole or refused. `what` names them."""

@@ -1,12 +1,15 @@
 """From texts and passages to the generator's input. The end token closes a segment."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from plmlab.metrics.text import words
 from plmlab.models.seq2seq import Ids, check_characters
 
 CHECKED_TEXTS = 500
+UNANSWERABLE = "unanswerable"
+INSTRUCTION = f'Read this and answer the question. If the question is unanswerable, say "{UNANSWERABLE}".'
 
 
 def check_letters(tokenizer: Any, model: str, texts: Sequence[str]) -> None:
@@ -28,18 +31,41 @@ def closed(tokenizer: Any, texts: Sequence[str]) -> list[Ids]:
     return [(*ids, tokenizer.eos_token_id) for ids in ids_of(tokenizer, texts)]
 
 
-def with_passages(tokenizer: Any, question: str, passages: Sequence[str], segment_length: int | None) -> Ids:
-    """Each passage forms a segment with the question, worded as T5 was taught to answer.
+def with_passages(
+    tokenizer: Any,
+    question: str,
+    passages: Sequence[str],
+    segment_length: int | None,
+    passage_reading: str = "segments",
+) -> Ids:
+    """The question and its passages, worded as T5 was taught to answer.
 
-    A passage that is too long fills several segments, or with no `segment_length`, runs on.
+    In segments, each passage comes with a copy of the question. One that is too long fills several segments
+    or, with no `segment_length`, runs on. The other readings take the question once.
     """
+    if passage_reading == "instructed":
+        return closed(tokenizer, [" ".join([INSTRUCTION, *passages, question])])[0]
     asked, marker, *texts = ids_of(tokenizer, [f"question: {question}", "context:", *passages])
-    end = tokenizer.eos_token_id
+    end, texts = tokenizer.eos_token_id, [text for text in texts if text]
+    if not texts:
+        return (*asked, end)
+    if passage_reading == "knowledge":
+        return (*asked, *marker, *chain(*((end, *text) for text in texts)))
+    if passage_reading == "concatenated":
+        return (*asked, *marker, *chain(*texts), end)
     head = (*asked, *marker)[: segment_length and segment_length // 2]
     # A question that would crowd out the passages is also given whole, by itself.
-    ids = [*asked, end] if len(head) < len(asked) or not any(texts) else []
-    for text in filter(None, texts):
+    ids = [*asked, end] if len(head) < len(asked) else []
+    for text in texts:
         room = segment_length - len(head) - 1 if segment_length else len(text)
         for start in range(0, len(text), room):
             ids += [*head, *text[start : start + room], end]
     return tuple(ids)
+
+
+def with_sentences(tokenizer: Any, question: str, sentences: Sequence[str], reading: str) -> Ids:
+    """The question and each sentence as a segment; the first of those alone; or, read in `full`, one text."""
+    if reading == "full":
+        return with_passages(tokenizer, question, sentences, None, "concatenated")
+    segments = closed(tokenizer, [f"question: {question} context:", *sentences])
+    return segments[0] if reading == "truncated" else tuple(chain(*segments))

@@ -1,4 +1,4 @@
-"""What a question is given to read: passages from a knowledge base, or one long document."""
+"""What a question is given to read: passages from a knowledge base, or sentences at a distance."""
 
 import hashlib
 import json
@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from plmlab.data import Data, Parallel, read_passages
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError
+from plmlab.generation.cleaning import sentences_of
 from plmlab.generation.inputs import ids_of
-from plmlab.generation.metrics import holds, normaliser_for, references_of
+from plmlab.generation.metrics import Normaliser, holds, normaliser_for, references_of
 from plmlab.generation.retrieval import NOTHING, Retriever
 from plmlab.models.source import Model
 from plmlab.settings import Input, Settings
@@ -22,7 +23,6 @@ from plmlab.training.run import Identity, Result, Run, Score, Work
 from plmlab.training.store.record import read_record
 
 RECALL_AT = (1, 3, 5, 10, 20)
-PLACES = {"early": 0.0, "midway": 0.5, "late": 1.0}
 Passages = list[list[str]]
 """For each question."""
 
@@ -62,12 +62,6 @@ class KnowledgeBase(Settings):
         )
 
 
-def answer_finder(passages: Sequence[str], data: Data) -> Callable[[Parallel, int], bool]:
-    """A function that tells whether the passage of that index holds a row's answer."""
-    normalise = cache(normaliser_for(data))
-    return lambda row, i: holds(normalise(passages[i]), [normalise(text) for text in references_of(row)])
-
-
 def gold_paragraph(row: Parallel) -> str:
     if not row.context:
         raise InputError(f"The question {row.source[:60]!r} has no `context`, so it has no gold paragraph.")
@@ -99,7 +93,10 @@ class RetrievalRun(Run):
             split: retriever.search([row.source for row in getattr(splits, split)], self.depth)
             for split in SPLITS
         }
-        tests = {"answer": answer_finder(passages, self.data)}
+        normalise = cache(normaliser_for(self.data))
+        tests: dict[str, Callable[[Parallel, int], bool]] = {
+            "answer": lambda row, i: holds(normalise(passages[i]), list(map(normalise, references_of(row))))
+        }
         if all(row.context for row in splits.test):
             tests["gold"] = lambda row, i: passages[i] == row.context
         result = Result(arrays=found, info={"passages": len(passages)})
@@ -116,7 +113,7 @@ class RetrievalRun(Run):
 
 
 class Knowledge(Settings):
-    """Up to k passages, each in a segment with the question."""
+    """Up to k passages for each question."""
 
     source: Literal["none", "random", "retrieved", "gold"]
     retrieval: RetrievalRun
@@ -147,38 +144,53 @@ class Knowledge(Settings):
         return [[base[i] for i in best[: self.k] if i != NOTHING] for best in found]
 
 
-class Haystack(Settings):
-    """One document, in which the gold paragraph stands among others that don't hold the answer."""
+class Distance(Settings):
+    """The question is the first segment. Each sentence is another, and one of them holds the answer."""
 
     base: KnowledgeBase
-    tokens: PositiveInt = 2048
-    """The least length of the document."""
-    repeat_question: bool = False
-    """Put the question in every segment, and not only in the first."""
+    sentences: PositiveInt = 3
+    """The most that are taken from the answer's paragraph: a run of one to this many."""
+    tokens: NonNegativeInt = 0
+    """The least length of the text. Sentences of other paragraphs, none with the answer, make it up."""
 
     @property
     def variant(self) -> str:
-        return f"question={'repeated' if self.repeat_question else 'once'}"
+        return f"sentences={self.sentences},tokens={self.tokens}"
 
-    def passages(self, rows: Sequence[Parallel], split: str, tokenizer: Any, place: float | None) -> Passages:
-        """`place` is 0 for first, 1 for last, None for anywhere. The other paragraphs don't depend on it."""
-        base = self.base.load()
-        holds_answer = answer_finder(base, self.base.data)
-        lengths = dict(zip(base, map(len, ids_of(tokenizer, base)), strict=True))
+    def passages(self, rows: Sequence[Parallel], split: str, tokenizer: Any) -> Passages:
+        """Each question's sentences. They are the same for every seed."""
+        normalise = cache(normaliser_for(self.base.data))
+        pool = [(s, text) for text in self.base.load() for s in sentences_of(text)] if self.tokens else []
+        length = cache(lambda sentence: len(ids_of(tokenizer, [sentence])[0]))
         documents = []
         for number, row in enumerate(rows):
             rng = np.random.default_rng([SPLITS.index(split), number])
-            gold, others = gold_paragraph(row), list[str]()
-            length = lengths[gold]
-            for i in rng.permutation(len(base)):
-                if length < self.tokens and base[i] != gold and not holds_answer(row, i):
-                    others.append(base[i])
-                    length += lengths[base[i]]
-            if length < self.tokens:
+            answers = [normalise(text) for text in references_of(row)]
+            near, others = self._around_the_answer(row, answers, normalise, rng), []
+            missing = self.tokens and self.tokens - sum(map(length, near))
+            for sentence, paragraph in (pool[i] for i in rng.permutation(len(pool))):
+                if missing <= 0:
+                    break
+                if paragraph != row.context and not holds(normalise(sentence), answers):
+                    others.append(sentence)
+                    missing -= length(sentence)
+            if missing > 0:
                 raise InputError(
-                    f"The paragraphs make a document of only {length:,} tokens, not {self.tokens:,}. "
-                    "Add passages, lower `distance_tokens`, or `skip` distance."
+                    f"The paragraphs make a text of only {self.tokens - missing:,} tokens, not "
+                    f"{self.tokens:,}. Add passages, lower `distance_tokens`, or `skip` distance."
                 )
-            others.insert(round((rng.random() if place is None else place) * len(others)), gold)
-            documents.append([" ".join(others)])
+            place = rng.integers(len(others) + 1)
+            documents.append([*others[:place], *near, *others[place:]])
         return documents
+
+    def _around_the_answer(
+        self, row: Parallel, answers: list[str], normalise: Normaliser, rng: np.random.Generator
+    ) -> list[str]:
+        sentences, asked = sentences_of(gold_paragraph(row)), set(normalise(row.source).split())
+        holding = [i for i, sentence in enumerate(sentences) if holds(normalise(sentence), answers)]
+        if not holding:  # the answer spans sentences, or is reworded
+            return [gold_paragraph(row)]
+        gold = max(holding, key=lambda i: len(asked.intersection(normalise(sentences[i]).split())))
+        count = min(len(sentences), int(rng.integers(1, self.sentences + 1)))
+        start = rng.integers(max(0, gold - count + 1), min(gold, len(sentences) - count) + 1)
+        return sentences[start : start + count]

@@ -3,7 +3,7 @@
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -62,15 +62,22 @@ def answer_scores(
 
 
 @cache
+def english_stemmer() -> Callable[[str], list[str]]:
+    from rouge_score import tokenizers  # slow to import
+
+    return cache(tokenizers.DefaultTokenizer(use_stemmer=True).tokenize)  # it drops all but a to z and digits
+
+
+def stem(word: str) -> str:
+    return english_stemmer()(word)[0] if word.isascii() else word
+
+
+@cache
 def rouge_scorer() -> Any:
-    from rouge_score import rouge_scorer, tokenizers  # slow to import
+    from rouge_score import rouge_scorer
 
-    english = tokenizers.DefaultTokenizer(use_stemmer=True).tokenize  # it drops all but a to z and digits
-
-    def tokenize(text: str) -> list[str]:
-        return [english(word)[0] if word.isascii() else word for word in words(text.lower())]
-
-    return rouge_scorer.RougeScorer(list(ROUGE.values()), tokenizer=SimpleNamespace(tokenize=tokenize))
+    tokenizer = SimpleNamespace(tokenize=lambda text: list(map(stem, words(text.lower()))))
+    return rouge_scorer.RougeScorer(list(ROUGE.values()), tokenizer=tokenizer)
 
 
 def rouge_scores(output: str, references: Sequence[str]) -> dict[str, float]:
@@ -90,6 +97,24 @@ def slots_covered(output: str, source: str, normalise: Normaliser = as_written) 
     """How many values of the source's `slot[value]` stand in the output, of how many. Not yes and no."""
     values = [value for value in map(normalise, SLOT.findall(source)) if value not in ("yes", "no")]
     return sum(holds(normalise(output), [value]) for value in values), len(values)
+
+
+def slot_values(sources: Iterable[str], normalise: Normaliser = as_written) -> set[str]:
+    found = {value for source in sources for value in SLOT.findall(source)}
+    return set(map(normalise, found)) - {"yes", "no", ""}
+
+
+def slots_invented(output: str, row: Parallel, known: set[str], normalise: Normaliser = as_written) -> int:
+    """How many `known` values of other records the output states.
+
+    Not those that the row's source or a reference states too: "cheap" may stand for "less than £20".
+    """
+    said, allowed = (
+        normalise(output),
+        [normalise(t) for t in (*SLOT.findall(row.source), *references_of(row))],
+    )
+    stated = [value for value in known if holds(said, [value])]
+    return sum(not any(holds(text, [value]) for text in allowed) for value in stated)
 
 
 def share(rows: np.ndarray) -> float:

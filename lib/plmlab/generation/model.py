@@ -1,8 +1,8 @@
-"""T5 with an encoder that reads segments: each one alone, and then all of them together in one layer."""
+"""T5 with an encoder that reads segments, alone and then together, or an input with its passages."""
 
 import copy
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,14 @@ from transformers import T5Config, T5ForConditionalGeneration, initialization
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.models.t5.modeling_t5 import T5Stack
 
-from plmlab.errors import InputError
+from plmlab.errors import InputError, check_known
+from plmlab.generation.methods.cross_segment import CrossSegmentAttention
+from plmlab.generation.methods.knowledge_attention import knowledge_attention
 
 MAX_TOKENS = 16_384
 MAX_SEGMENTS = 512
 LENGTH_CLASS = 64
+PassageReading = Literal["segments", "knowledge", "concatenated", "instructed"]
 
 
 class SegmentedT5Config(T5Config):
@@ -24,6 +27,9 @@ class SegmentedT5Config(T5Config):
     """The most tokens in a segment. None reads the input whole, with full attention in every layer."""
     segment_positions: bool = True
     cross_segment: bool = True
+    passage_reading: str = "segments"
+    """Each passage in a segment with the question; by `knowledge` attention; all `concatenated`; or that
+    and `instructed`, for Flan-T5. The last three have no segments, and switch off the settings above."""
 
 
 def number_segments(input_ids: Tensor, real: Tensor, end_id: int, length: int | None) -> Tensor:
@@ -44,28 +50,6 @@ class SegmentPositions(nn.Module):
 
     def forward(self, segments: Tensor) -> Tensor:
         return F.embedding(segments.clamp(min=0), self.weight)
-
-
-class CrossSegmentAttention(nn.Module):
-    """Attention(H, H, H). Without T5's position bias, no (tokens, tokens) matrix is ever stored."""
-
-    def __init__(self, config: T5Config) -> None:
-        super().__init__()
-        self.heads, inner = config.num_heads, config.num_heads * config.d_kv
-        self.q, self.k, self.v = (nn.Linear(config.d_model, inner, bias=False) for _ in range(3))
-        self.o = nn.Linear(inner, config.d_model, bias=False)
-
-    def project(self, states: Tensor) -> list[Tensor]:
-        """Queries, keys and values, each (batch, heads, tokens, d_kv)."""
-        # T5's states are small. Unnormalised, they would make the attention all but uniform.
-        normed = F.rms_norm(states, states.shape[-1:], eps=1e-6)
-        projected = self.q(normed), self.k(normed), self.v(states)
-        return [each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in projected]
-
-    def forward(self, states: Tensor, real: Tensor) -> Tensor:
-        queries, keys, values = self.project(states)
-        mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=real[:, None, None])
-        return self.o(mixed.transpose(1, 2).flatten(2))
 
 
 class InitialisedLikeT5:
@@ -126,13 +110,23 @@ class SegmentEncoder(InitialisedLikeT5, T5Stack):
         states = joined.new_zeros(*input_ids.shape, joined.shape[-1]).index_put((real,), joined)
         return states + self.positions(segments) if self.positions else states
 
+    def layer_share(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        """For each row, the norm of the cross-segment layer's output over that of its input."""
+        real = attention_mask.bool()
+        states = self.encode_apart(input_ids, self.segments(input_ids, real)) * real[..., None]
+        added = self.cross_segment(states, real) * real[..., None] if self.cross_segment else 0 * states
+        return added.float().flatten(1).norm(dim=1) / states.float().flatten(1).norm(dim=1)
+
     def forward(
         self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **unused: Any
     ) -> BaseModelOutput:
         if input_ids is None:
             raise InputError("The segment encoder needs input_ids: it finds the segments' ends in them.")
         real = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
-        states = self.encode_apart(input_ids, self.segments(input_ids, real))
+        segments = self.segments(input_ids, real)  # which also checks the limits
+        if self.config.passage_reading == "knowledge":
+            return BaseModelOutput(last_hidden_state=knowledge_attention(self, input_ids, real))
+        states = self.encode_apart(input_ids, segments)
         if self.cross_segment:
             states = states + self.cross_segment(states, real)
         return BaseModelOutput(last_hidden_state=states)
@@ -144,8 +138,11 @@ class SegmentedT5(InitialisedLikeT5, T5ForConditionalGeneration):
     config_class = SegmentedT5Config
 
     def __init__(self, config: T5Config) -> None:
-        for name in ("segment_length", "segment_positions", "cross_segment"):
+        for name in ("segment_length", "segment_positions", "cross_segment", "passage_reading"):
             setattr(config, name, getattr(config, name, getattr(SegmentedT5Config, name)))
+        check_known("passage_reading", [config.passage_reading], get_args(PassageReading))
+        if config.passage_reading != "segments":
+            config.update({"segment_length": None, "segment_positions": False, "cross_segment": False})
         if config.segment_length is not None and config.segment_length < 1:
             raise InputError(f"segment_length must be at least 1, not {config.segment_length}.")
         super().__init__(config)

@@ -82,9 +82,9 @@ def masked_pair(first: Break, breaks: Sequence[Break], tokenizer: Any, rng: np.r
 class Pretraining(Method[Masked]):
     """The two parts are separate segments, so only the cross-segment layer can compare them."""
 
-    def __init__(self, model: SegmentedT5, tokenizer: Any, breaks: Sequence[Break]) -> None:
+    def __init__(self, model: SegmentedT5, tokenizer: Any, breaks: Sequence[Break], nsp: bool) -> None:
         super().__init__()
-        self.model, self.tokenizer, self.breaks = model, tokenizer, breaks
+        self.model, self.tokenizer, self.breaks, self.nsp = model, tokenizer, breaks, nsp
         self.head = nn.Linear(model.config.d_model, 2)
 
     def groups(self, rows: list[int], step: Step) -> list[Masked]:
@@ -118,7 +118,8 @@ class Pretraining(Method[Masked]):
         return torch.stack(columns, dim=1)
 
     def loss(self, groups: Sequence[Masked], step: Step) -> tuple[Tensor, float]:
-        return self.measure(groups)[:, :2].sum(), len(groups)
+        mlm, nsp, _, _ = self.measure(groups).sum(0)
+        return mlm + self.nsp * nsp, len(groups)
 
 
 class PretrainingRun(Run):
@@ -129,9 +130,11 @@ class PretrainingRun(Run):
     data: Data
     design: Design
     recipe: Recipe
+    nsp: bool = True
+    """Without it, the same pairs are read and masked, and only MLM's loss counts."""
 
     def identity(self) -> Identity:
-        return Identity(self.design.label, "mlm_nsp", self.data.label)
+        return Identity(self.design.label, "mlm_nsp" if self.nsp else "mlm", self.data.label)
 
     def execute(self, work: Work) -> Result:
         if self.design.reading != "cross_segment":
@@ -151,26 +154,25 @@ class PretrainingRun(Run):
         dev = [masked_pair(unseen[i], others, tokenizer, rng) for i in scored]
         if not dev:
             raise InputError(f"{self.data.label} has no dev text of two tokens or more.")
-        method = Pretraining(model, tokenizer, breaks)
+        method = Pretraining(model, tokenizer, breaks, self.nsp)
+
+        def dev_rows() -> np.ndarray:
+            def measure(batch: list[Masked]) -> list[list[float]]:
+                return method.measure(batch).tolist()
+
+            rows = map_batches(method, measure, dev, method.tokens, precision=self.recipe.precision)
+            return np.array(rows, dtype=np.float32)
 
         def dev_scores() -> dict[str, float]:
-            rows = map_batches(
-                method,
-                lambda batch: method.measure(batch).tolist(),
-                dev,
-                method.tokens,
-                precision=self.recipe.precision,
-            )
             names = "mlm_loss", "nsp_loss", "mlm_accuracy", "nsp_accuracy"
-            return dict(zip(names, np.mean(rows, axis=0), strict=True))
+            return dict(zip(names, dev_rows().mean(0), strict=True))
 
         history = train(method, len(breaks), self.recipe, work, evaluate=dev_scores, evaluate_start=True)
         work.keep(model.save_pretrained)
+        last, tasks = history.curve[-1], ["mlm", "nsp"] if self.nsp else ["mlm"]
         scores = [
-            Score(
-                self.data.name, "dev", "accuracy", history.curve[-1][f"{task}_accuracy"], "", f"task={task}"
-            )
-            for task in ("mlm", "nsp")
+            Score(self.data.name, "dev", "accuracy", last[f"{t}_accuracy"], "", f"task={t}") for t in tasks
         ]
+        arrays = {"dev_nsp_right": dev_rows()[:, 3]} if self.nsp else {}
         info = {"parameters": model.num_parameters(), "pairs": len(breaks), "dev_pairs": len(dev)}
-        return Result(scores, history.curve, info=info)
+        return Result(scores, history.curve, arrays, info)

@@ -1,19 +1,21 @@
-"""Looking at the encoder: where its cross-segment layer attends, and what a long input costs."""
+"""Looking at the encoder: where its new attention looks, and what a long input costs."""
 
 import os
 from collections.abc import Callable
 from functools import partial
 from timeit import timeit
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
+from torch import Tensor
 
 from plmlab.errors import InputError
 from plmlab.generation.design import Design
 from plmlab.generation.experiment import GenerationRun
-from plmlab.generation.inputs import closed
+from plmlab.generation.inputs import with_passages, with_sentences
+from plmlab.generation.methods.knowledge_attention import lay_out
 from plmlab.generation.model import SegmentedT5
 from plmlab.training import devices
 from plmlab.training.run import Identity, Result, Run, Work
@@ -21,29 +23,62 @@ from plmlab.training.store.record import read_record
 
 
 class AttentionRun(Run):
+    """Where the new attention looks in one short example, on average over its heads and layers."""
+
     study: ClassVar[str] = "generation"
 
-    generator: GenerationRun
-    """It must have the cross-segment layer, and keep its model."""
-    text: str
+    generator: GenerationRun | Design
+    """A run that keeps its model or, for step 0, a design. It reads by `knowledge` or `cross_segment`."""
+    question: str
+    passages: tuple[str, ...]
+
+    @property
+    def design(self) -> Design:
+        return self.generator if isinstance(self.generator, Design) else self.generator.design
+
+    @property
+    def trains(self) -> bool:
+        return isinstance(self.generator, GenerationRun) and self.generator.trains
 
     def identity(self) -> Identity:
-        return self.generator.identity()._replace(method="attention", variant="")
+        trained_on = self.generator.identity().trained_on if isinstance(self.generator, GenerationRun) else ""
+        return Identity(self.design.label, "attention", trained_on, f"reading={self.design.reading}")
 
     @torch.no_grad()
     def execute(self, work: Work) -> Result:
-        model, tokenizer = self.generator.load(read_record(work.folders[self.generator]))
-        ids, encoder = torch.tensor(closed(tokenizer, [self.generator.prefix + self.text])), model.encoder
-        if encoder.cross_segment is None:
-            raise InputError(f"{self.generator.name} has no cross-segment layer to look at.")
-        real = torch.ones_like(ids, dtype=torch.bool)
-        segments = encoder.segments(ids, real)
-        states = encoder.encode_apart(ids, segments)
-        queries, keys, _ = encoder.cross_segment.project(states)
-        weights = (queries @ keys.mT * keys.shape[-1] ** -0.5).softmax(-1)[0].mean(0)
-        change = encoder.cross_segment(states, real).norm() / states.norm()
-        arrays = {"weights": weights.numpy().astype(np.float16), "segments": segments[0].numpy()}
-        return Result(arrays=arrays, info={"change": change.item()})
+        if isinstance(self.generator, Design):
+            model, tokenizer = self.design.build().eval(), self.design.model.tokenizer()
+        else:
+            model, tokenizer = self.generator.load(read_record(work.folders[self.generator]))
+        if self.design.reading == "knowledge":
+            ids = torch.tensor([with_passages(tokenizer, self.question, self.passages, None, "knowledge")])
+            weights, parts, order = knowledge_weights(model.encoder, ids)
+        elif self.design.reading == "cross_segment":
+            ids = torch.tensor([with_sentences(tokenizer, self.question, self.passages, "cross_segment")])
+            weights, parts, order = cross_segment_weights(model.encoder, ids)
+        else:
+            raise InputError(f"The reading {self.design.reading} has no new attention to look at.")
+        arrays = {"weights": weights[order][:, order].half().numpy(), "parts": parts[order].numpy()}
+        return Result(arrays=arrays, info={"tokens": [tokenizer.decode([i]) for i in ids[0, order].tolist()]})
+
+
+def cross_segment_weights(encoder: Any, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The (queries, keys) weights of one row of ids, each token's part, and the order to read them in."""
+    segments = encoder.segments(ids, torch.ones_like(ids, dtype=torch.bool))
+    queries, keys, _ = encoder.cross_segment.project(encoder.encode_apart(ids, segments))
+    weights = (queries @ keys.mT * keys.shape[-1] ** -0.5).softmax(-1)
+    return weights[0].mean(0), segments[0], torch.arange(ids.shape[1])
+
+
+def knowledge_weights(encoder: Any, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The same for knowledge attention. It leaves the encoder fit for nothing else."""
+    layers: list[Tensor] = []
+    encoder.config._attn_implementation = "eager"  # the fused kernel never forms the weights
+    for block in encoder.block:
+        block.layer[0].SelfAttention.register_forward_hook(lambda _, given, output: layers.append(output[2]))
+    encoder(input_ids=ids)
+    parts, positions = lay_out(ids, torch.ones_like(ids, dtype=torch.bool), encoder.config.eos_token_id)
+    return torch.cat(layers).mean((0, 1)), parts[0], (parts * ids.shape[1] + positions)[0].argsort()
 
 
 @torch.no_grad()

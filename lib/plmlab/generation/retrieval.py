@@ -1,7 +1,7 @@
 """Finding passages for a query, by its words or by its meaning."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plmlab.errors import InputError
+from plmlab.generation.metrics import stem
 from plmlab.metrics.text import UNSPACED, words
 from plmlab.models.sentences import SentenceEncoder
 from plmlab.models.source import Model
@@ -16,6 +17,7 @@ from plmlab.training.scoring import sentence_vectors
 
 NOTHING = -1
 NO_SCORES = np.zeros(0)
+Terms = Callable[[Sequence[str]], list[list[str]]]
 
 
 def import_bm25s() -> Any:
@@ -36,14 +38,22 @@ def terms_of(texts: Sequence[str]) -> list[list[str]]:
     return terms
 
 
+def key_terms(texts: Sequence[str]) -> list[list[str]]:
+    """For a few notes, where one word must decide: "ferries" matches "ferry", and "who" matches nothing."""
+    common = set(import_bm25s().stopwords.STOPWORDS_EN_PLUS)
+    return [[stem(term) for term in terms if term not in common] for terms in terms_of(texts)]
+
+
 class Retriever:
     """BM25 (k1 = 1.5, b = 0.75) or, given a sentence `encoder`'s name or folder, its vectors' similarity."""
 
-    def __init__(self, passages: Sequence[str], encoder: Model | str | None = None) -> None:
+    def __init__(
+        self, passages: Sequence[str], encoder: Model | str | None = None, *, terms: Terms = terms_of
+    ) -> None:
         if isinstance(passages, str):
             raise InputError("Give a list of passages. `plmlab.data.read_passages` reads a file or folder.")
-        self.passages, terms = list(passages), terms_of(passages)
-        if not any(terms):
+        self.passages, self._terms, indexed = list(passages), terms, terms(passages)
+        if not any(indexed):
             raise InputError("The knowledge base is empty: no passage has a word to search for.")
         source = Model(name=encoder) if isinstance(encoder, str) else encoder
         self._encoder = SentenceEncoder.pretrained(source) if source else None
@@ -51,7 +61,7 @@ class Retriever:
             self._vectors = sentence_vectors(self._encoder, self.passages, "document")
         else:
             self._index = import_bm25s().BM25(k1=1.5, b=0.75)
-            self._index.index(terms, show_progress=False)
+            self._index.index(indexed, show_progress=False)
 
     def search(self, queries: Sequence[str], k: int) -> np.ndarray:
         """(queries, k) indices of passages, the best first. -1 fills the places that have no match."""
@@ -72,7 +82,7 @@ class Retriever:
             return (
                 self._vectors @ v if q.strip() else NO_SCORES for q, v in zip(queries, vectors, strict=True)
             )
-        return (self._index.get_scores(terms) if terms else NO_SCORES for terms in terms_of(queries))
+        return (self._index.get_scores(terms) if terms else NO_SCORES for terms in self._terms(queries))
 
 
 def recall_at(found: ArrayLike, gold: ArrayLike, k: int) -> float:

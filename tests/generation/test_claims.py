@@ -1,88 +1,121 @@
-"""Notebook 07: which way its claims point, and which runs it plans for a user's file."""
+"""The two notebooks: which way their claims point, and which runs they plan."""
 
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from planting import ROOT, judged_claims, with_arrays
+from planting import ROOT, judged_claims
 from plmlab.generation.diversity import DecodingRun
 from plmlab.generation.experiment import GenerationRun
 from plmlab.generation.pretraining import PretrainingRun
 from plmlab.notebook import Lab
 from plmlab.options import Options
 from plmlab.runner.notebooks import resolve, select
+from plmlab.training.store.record import Record
 
-PRIMARY = "Cross-segment attention helps on distant answers"
+DISTANT = "Cross-segment attention helps on distant answers"
+NO_WORSE = "Knowledge attention is no worse than Fusion-in-Decoder, within a margin of 3"
 LEAD = {"truncated": -0.2, "independent": -0.1, "cross_segment": 0.1, "full": 0.0}
+LEAD |= {"knowledge": 0.05, "fusion": 0.0, "concatenated": 0.0}
+ARMS = {
+    "long_input": {"skip": ["cost"], "objectives": ["mlm", "mlm_nsp"], "distance": {}},
+    "retrieved_knowledge": {"readers": ["knowledge", "fusion", "concatenated"], "reading": "knowledge"}
+    | {"beams": [], "top_k": [5], "top_p": [], "encoder": ""},
+}
+ROWS = 60
 
 
-def judged(out, sign, lead=LEAD, seeds=(0, 1, 2)):
+def planted(run, sign, lead, layer):
+    rng = np.random.default_rng(list(run.name.encode()))
+
+    def near(level):
+        return level + rng.normal(0, 0.01, ROWS)
+
+    def counts(level):
+        return np.stack([near(level), np.ones(ROWS)], axis=1)
+
+    if isinstance(run, DecodingRun):
+        sampled = sign * 0.1 * run.decoding.samples
+        levels = {"distinct_2": 0.5 + sampled, "repeats": 0.5, "slots_covered": 0.9 + sign * 0.09}
+        levels["slots_invented"] = 0.11 - sign * 0.1 + sampled
+        arrays = {f"{text}_{name}": counts(x) for name, x in levels.items() for text in ("raw", "cleaned")}
+        arrays |= {"raw_bleu": np.ones((ROWS, 10)), "cleaned_bleu": np.ones((ROWS, 10))}
+        return arrays | {"cleaned_repeats": counts(0.5 - sign * 0.1)}
+    if isinstance(run, GenerationRun):
+        retrieves = getattr(run.reads, "source", "") == "retrieved"
+        tasks = 1 + run.start.nsp if run.start else 0
+        effect = sign * (lead[run.design.reading] + 0.2 * retrieves + 0.1 * tasks)
+        scored = ["exact_match", "f1", "rouge_1", "rouge_2", "rouge_l"]
+        arrays = {f"test_{name}": near(0.5 + effect) for name in scored}
+        arrays |= {"test_tokens": np.arange(ROWS), "test_layer_share": near(0.05 + sign * layer)}
+        return arrays | {"test_loss": counts(3 - effect)}
+    arrays = {"dev_nsp_right": near(0.5 + sign * 0.1), "answer_within": np.ones((ROWS, 20), bool)}
+    return arrays | {"weights": np.eye(2), "parts": np.arange(2)}
+
+
+def judged(notebook, out, sign=1, lead=LEAD, layer=0.04, seeds=(0, 1, 2)):
     """With every claimed effect planted, times `sign`."""
 
     def plant(run, committed):
-        rng = np.random.default_rng(list(run.name.encode()))
+        info = {"best_step": 1, "tokens": ["a", "b"], "passages": 9, "example": ""}
+        info["answers"] = [{"text": "", "passages": [], "support": [], "note": ""}] * 4
+        curve = [{"step": 1, "dev_loss": 1, "mlm_accuracy": 0.5, "nsp_accuracy": 0.5}]
+        about = run.name, run.study, "", run.identity(), {"seed": run.seed}
+        record = Record(out, *about, [], curve, info, {"commit": ""})
+        vars(record)["arrays"] = planted(run, sign, lead, layer)
+        return record
 
-        def near(level, like):
-            return level + rng.normal(0, 0.01, len(committed.arrays[like]))
-
-        def counts(level, like):
-            return np.stack([near(level, like), near(1, like)], axis=1)
-
-        arrays = {}
-        if isinstance(run, DecodingRun):
-            arrays["raw_distinct_2"] = counts(0.5 + sign * 0.1 * run.decoding.samples, "raw_bleu")
-            arrays["raw_repeats"] = counts(0.5, "raw_bleu")
-            arrays["cleaned_repeats"] = counts(0.5 - sign * 0.1, "raw_bleu")
-        elif isinstance(run, GenerationRun):
-            retrieves = getattr(run.reads, "source", "") == "retrieved"
-            effect = sign * (lead[run.design.reading] + 0.2 * retrieves + 0.2 * bool(run.start))
-            scored = [name for name in committed.arrays if name.endswith(("exact_match", "rouge_l"))]
-            arrays = {name: near(0.5 + effect, name) for name in scored if "early" not in name}
-            if run.design.size:
-                arrays["test_loss"] = counts(3 - effect, "test_loss")
-        return with_arrays(committed, run, **arrays)
-
-    claims = judged_claims("07", plant, out, seeds=list(seeds), beams=[], top_k=[5], top_p=[], encoder="")
-    return {text: claim for text, claim in claims.items() if claim.verdict != "not tested"}
+    return judged_claims(notebook, plant, out, seeds=list(seeds), **ARMS[notebook])
 
 
-def test_planted_effects_support_every_claim(tmp_path):
-    claims = judged(tmp_path, 1)
-    assert [claim.verdict for claim in claims.values()] == ["supported"] * 15
-    assert (claims[PRIMARY].role, claims[PRIMARY].seeds) == ("primary", 3)
-    assert claims[PRIMARY].ours == pytest.approx(20, abs=0.5)
+@pytest.mark.parametrize(("notebook", "count"), [("long_input", 13), ("retrieved_knowledge", 11)])
+def test_planted_effects_support_every_claim(tmp_path, notebook, count):
+    assert [claim.verdict for claim in judged(notebook, tmp_path).values()] == ["supported"] * count
 
 
-def test_reversed_effects_contradict_every_claim_but_the_one_whose_control_fails(tmp_path):
-    claims = judged(tmp_path, -1)
-    assert claims.pop(PRIMARY).reading == "control failed"
-    assert [claim.verdict for claim in claims.values()] == ["contradicted"] * 14
+@pytest.mark.parametrize(("notebook", "leaning"), [("long_input", 2), ("retrieved_knowledge", 2)])
+def test_reversed_effects_contradict_every_claim_but_those_whose_control_fails(tmp_path, notebook, leaning):
+    claims = judged(notebook, tmp_path, sign=-1).values()
+    others = [claim for claim in claims if claim.verdict != "contradicted"]
+    assert [claim.reading for claim in others] == ["control failed"] * leaning
+    assert {claim for claim in claims if claim.role == "primary"} <= set(others)
 
 
-def test_the_primary_claim_is_contradicted_where_its_control_holds(tmp_path):
-    assert judged(tmp_path, 1, LEAD | {"cross_segment": -0.15})[PRIMARY].verdict == "contradicted"
+def test_the_layer_is_judged_only_once_it_has_left_zero(tmp_path):
+    harmful = LEAD | {"cross_segment": -0.15}
+    claim = judged("long_input", tmp_path, lead=harmful)[DISTANT]
+    assert (claim.role, claim.verdict, claim.ours) == ("primary", "contradicted", pytest.approx(-5, abs=0.5))
+    assert judged("long_input", tmp_path, lead=harmful, layer=-0.04)[DISTANT].reading == "control failed"
 
 
-def test_with_one_seed_only_step_0_has_a_verdict(tmp_path):
-    claims = judged(tmp_path, 1, seeds=[0])
-    decided = {text: claim.seeds for text, claim in claims.items() if claim.reading != "too few seeds"}
-    assert decided == {
-        "Retrieved passages beat none: exact match (at step 0)": 0,
-        "Retrieved passages beat random ones: exact match (at step 0)": 0,
-    }
+@pytest.mark.parametrize(("lead", "verdict"), [(-0.02, "supported"), (-0.04, "contradicted")])
+def test_no_worse_means_within_three_points(tmp_path, lead, verdict):
+    claim = judged("retrieved_knowledge", tmp_path, lead=LEAD | {"knowledge": lead})[NO_WORSE]
+    assert (claim.role, claim.verdict, claim.seeds) == ("primary", verdict, 3)
 
 
 def planned(out, profile, **assignments):
-    """The runs that the notebook lists, with their parents."""
-    (notebook,) = select(ROOT / "notebooks", ["07"])
-    values = resolve(ROOT / "notebooks", [notebook], profile, list(assignments.items()))[notebook.name]
-    names, options = {}, Options(out=out, dry_run=True)
-    with mock.patch.dict("os.environ", options.environment()), mock.patch.object(Lab, "plan"):
-        for cell in notebook.with_values(values).cells:
-            if cell.cell_type == "code" and "runs" not in names:
-                exec(cell.source, names)
-    return [each for run in names["runs"] for each in (run, *run.parents())]
+    """The runs that the notebooks list, with their parents."""
+    notebooks, runs = select(ROOT / "notebooks", ["07"]), []
+    values = resolve(ROOT / "notebooks", notebooks, profile, list(assignments.items()))
+    environment = Options(out=out, dry_run=True).environment()
+    for notebook in notebooks:
+        names = {}
+        with mock.patch.dict("os.environ", environment), mock.patch.object(Lab, "plan"):
+            for cell in notebook.with_values(values[notebook.name]).cells:
+                if cell.cell_type == "code" and "runs" not in names:
+                    exec(cell.source, names)
+        runs += [each for run in names["runs"] for each in (run, *run.parents())]
+    return runs
+
+
+def test_the_deciding_arms_share_seeds_data_and_recipe(tmp_path):
+    trained = {run for run in planned(tmp_path, "deciding") if isinstance(run, GenerationRun) and run.recipe}
+    for experiment, arms in (("distance", 4), ("knowledge", 4)):
+        runs = [run for run in trained if run.experiment == experiment]
+        assert sorted(run.seed for run in runs) == sorted([10, 11, 12, 13, 14] * arms)
+        assert len({(run.data, run.recipe, run.design.replace(reading="full")) for run in runs}) == 1
 
 
 @pytest.fixture(params=["source,target", "question,answer,context"])

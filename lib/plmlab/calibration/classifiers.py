@@ -65,10 +65,10 @@ def stock_classifier(name: str) -> Loaded:
             f"Model {name!r} gives scores or several labels a text, and not one class of several."
         )
     model = source.load(transformers.AutoModelForSequenceClassification, complete=True)
-    tokenizer, limit = source.tokenizer(), getattr(config, "max_position_embeddings", 0)
-    limit = limit if limit > 0 else 514  # relative positions set none
-    # A tokenizer may know no limit, and RoBERTa's positions start at 2.
-    limit = tokenizer.model_max_length if tokenizer.model_max_length <= limit else limit - 2
+    tokenizer = source.tokenizer()
+    if not 0 < tokenizer.model_max_length < 10**9:  # relative positions set no limit
+        tokenizer.model_max_length = 512
+    limit = tokenizer.model_max_length
     pads = tokenizer.pad_token_id is not None and config.pad_token_id is not None
 
     def logits_of(batch: list[Any]) -> np.ndarray:

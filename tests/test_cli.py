@@ -63,6 +63,7 @@ def test_starting_imports_nothing_heavy(code, heavy):
         "calibrate",
         "compare",
         "predict",
+        "ask",
         "runs list",
         "runs show",
         "runs remove",

@@ -271,6 +271,23 @@ def predict(
 
 
 @app.command()
+def ask(
+    question: str,
+    folder: Annotated[Path, Argument(help="Your text files and tables, or one of them.")],
+    model: Annotated[str | None, Option(metavar="NAME", help="A T5. Default: google/flan-t5-base.")] = None,
+    run: Annotated[str | None, Option(metavar="ID", help="Use the model that this run kept.")] = None,
+    out: Out = None,
+    k: Annotated[int, Option("--passages", min=1, max=20, metavar="N", help="Passages to read.")] = 3,
+    as_json: Json = False,
+    encoding: Encoding = None,
+) -> None:
+    """Answer a question from your own files, and show the passages that support the answer."""
+    from plmlab.commands.ask import ask_folder
+
+    ask_folder(question, folder, model=model, run=run, out=out, k=k, as_json=as_json, encoding=encoding)
+
+
+@app.command()
 def bench(
     only: Annotated[list[str] | None, Option(metavar="NAME...", help="The benchmarks to run.")] = None,
     as_json: Json = False,

@@ -91,11 +91,13 @@
 07_grounded_generation:
   encoder: sentence-transformers/all-MiniLM-L6-v2
   seeds: [0]
-  skip: []
+  skip: [distance]
+  readers: []
+  reading: cross_segment
+  sources: [none, random, gold]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
   knowledge: {auto: {train: 400, dev: 48, test: 300}, learning_rate: 2.0e-4, evaluate_every: 25}
   segments: {auto: {train: 1200, dev: 64}, evaluate_every: 50}
-  distance: {auto: {train: 48, dev: 12, test: 40, evaluate_every: 12}, batch_size: 4, learning_rate: 3.0e-4}
   pretraining: {auto: {train: 2400, dev: 200}, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
   decoding: {auto: {train: 3200, dev: 200}, batch_size: 16, evaluate_every: 50}
   small: {width: 128, layers: 2}

@@ -96,13 +96,14 @@
   model: google-t5/t5-base
   encoder: sentence-transformers/all-MiniLM-L6-v2
   seeds: [0, 1, 2]
-  skip: []
+  sources: [none, random, gold]
+  objectives: [mlm, mlm_nsp]
   dropout: 0.1
   k: 5
   recipe: {batch_size: 32, learning_rate: 2.0e-4, warmup: 0.06, epochs: 3, evaluate_every: 100, micro_batch_tokens: 8192}
   knowledge: {}
   segments: {auto: {max_target: 128}, epochs: 5}
-  distance: {auto: {dev: 200}, epochs: 2, micro_batch_tokens: 2048}
+  distance: {auto: {dev: 200}}
   pretraining: {auto: {max_target: 128}, epochs: 30, learning_rate: 1.0e-3, evaluate_every: 400, patience: 5}
   decoding: {evaluate_every: 500}
   small: {width: 256, layers: 4}

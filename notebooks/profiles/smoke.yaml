@@ -33,7 +33,8 @@
 07_grounded_generation:
   model: tiny-t5
   encoder: tiny-bert
-  skip: []
+  sources: [none, random, gold]
+  objectives: [mlm, mlm_nsp]
   k: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-2}
   knowledge: {auto: {max_target: 8}, segment_length: 128}
@@ -41,7 +42,6 @@
   distance: {auto: {train: 4, dev: 2, max_target: 8}, segment_length: 128}
   pretraining: {auto: {max_target: 8}}
   decoding: {auto: {max_target: 24}}
-  distance_tokens: 300
   mlm_nsp: {steps: 4}
   lengths: [256, 512]
 

@@ -35,4 +35,5 @@ def in_words(difference: Estimate) -> str:
     if difference.too_few_seeds:
         return f"{value} points, from too few seeds ({difference.seeds}) to tell that from luck"
     doubt = "could be luck" if difference.verdict == "inconclusive" else "is more than luck"
-    return f"{value} points, which {doubt} (95% interval {low} to {high}, {difference.seeds} seeds)"
+    seeds = f", {difference.seeds} seeds" if difference.seeds else ""
+    return f"{value} points, which {doubt} (95% interval {low} to {high}{seeds})"

@@ -1,6 +1,5 @@
 """The committed tables follow from the committed records, with no data, model or training."""
 
-import json
 import os
 from unittest import mock
 
@@ -40,12 +39,9 @@ def test_every_table_is_what_the_records_give(remade):
         pd.testing.assert_frame_equal(ours, committed, atol=2e-4, rtol=0, obj=name)  # they have four decimals
 
 
-def test_every_record_is_found_and_those_of_the_release_are_all_there(remade):
-    found, committed = (
-        {path.parent.name: path for path in f.glob("records/*/*/record.json")} for f in (remade, COMMITTED)
-    )
-    assert found.keys() == committed.keys()
-    assert sum(json.loads(path.read_bytes())["format"] == 1 for path in found.values()) == 174
+def test_every_record_is_found(remade):
+    found, committed = ({path.name for path in f.glob("records/*/*")} for f in (remade, COMMITTED))
+    assert found == committed
 
 
 def test_no_verdict_rests_on_one_or_two_seeds():

@@ -41,7 +41,7 @@ class CETTrainer(Trainer):
         if unanswered := sum(row.answer is None for row in rows):
             raise InputError(f"{unanswered} of the {len(rows)} training rows have no answer.")
         groups: list[list[Choice]] = [[row] for row in rows]
-        super().__init__(  # type: ignore[misc]
+        super().__init__(
             *arguments,
             train_dataset=groups,
             processing_class=processing_class,
@@ -61,7 +61,7 @@ class CETTrainer(Trainer):
         most = max(item.classes for item in items)
         # The model needs a full block, so a missing option is a copy, whose logit is masked.
         sequences = [item.sequences[place % item.classes] for item in items for place in range(most)]
-        padded = pad(sequences, self.processing_class.pad_token_id, torch.device("cpu"))  # type: ignore[union-attr]
+        padded = pad(sequences, self.processing_class.pad_token_id, torch.device("cpu"))
         answers = [group[0].answer for group in groups]
         return {
             **{name: tensor.view(len(items), most, -1) for name, tensor in padded.items()},
@@ -78,7 +78,7 @@ class CETTrainer(Trainer):
             return side_by_side(model(**batch).logits.masked_fill(absent, MASKED), sizes)
 
         # The stock method scales the loss for gradient accumulation and for several devices.
-        loss, (logits, _) = super().compute_loss(grouped, dict(inputs), True, num_items_in_batch)  # type: ignore[arg-type]
+        loss, (logits, _) = super().compute_loss(grouped, dict(inputs), True, num_items_in_batch)
         return (loss, {"logits": logits[:, 0]}) if return_outputs else loss
 
     def mixture_loss(self, outputs: tuple[Tensor, Tensor], labels: Tensor, num_items_in_batch: Any) -> Tensor:

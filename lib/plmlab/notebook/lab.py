@@ -50,7 +50,8 @@ class Lab:
         self._chosen = {"profile": profile, "reuse": reuse}
         self._draft = Draft(notebook, study)
         self._folders = results_folders(profile, self.options)
-        self._record_folders = [folder / "records" for folder in self._folders]
+        begun = results_folders("cpu", self.options) if profile == "deciding" else []  # it holds a part
+        self._record_folders = [folder / "records" for folder in [*self._folders, *begun]]
         self._sources: list[Run | Input] = []
         self._session = None if options.place else Session(notebook, profile, options.out)
         figures.use_style()

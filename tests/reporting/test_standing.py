@@ -26,8 +26,9 @@ EXCLUDED = "published effect excluded"
         ([FAILS, HOLDS, HOLDS], "Decided: of 3 claims, 2 hold and 1 is contradicted"),
         ([claim("supported", 0)], "Decided: the claim holds"),
         ([claim("inconclusive", 5, EXCLUDED)], "Decided: the claim falls short of the published effect"),
-        ([HOLDS, NOISY], "Partly decided: of 2 claims, 1 holds"),
-        ([HOLDS, UNTESTED], "Partly decided: of 2 claims, 1 holds"),
+        ([HOLDS, NOISY], "Partly decided: of 2 claims, 1 holds and 1 is still open"),
+        ([HOLDS, UNTESTED], "Partly decided: of 2 claims, 1 holds and 1 is still open"),
+        ([NOISY, FEW, FAILS], "Partly decided: of 3 claims, 1 is contradicted and 2 are still open"),
         ([claim("supported", 4)], "Not decided yet: under five seeds"),
         ([claim("inconclusive", 3, EXCLUDED)], "Not decided yet: under five seeds"),
         (
@@ -37,7 +38,7 @@ EXCLUDED = "published effect excluded"
         ([claim("inconclusive", 9, "control failed")], "Not decided yet: a control did not pass"),
         ([UNTESTED, UNTESTED, UNTESTED, NOISY, FEW, FEW], "Not decided yet: too few seeds"),
         ([claim("supported", role="")], "Not decided yet: judged by an earlier rule"),
-        ([UNTESTED], "Not tested: "),
+        ([UNTESTED], "Not decided yet: not tested"),
     ],
 )
 def test_a_study_is_decided_only_when_each_of_its_claims_is(claims, said):
@@ -47,21 +48,21 @@ def test_a_study_is_decided_only_when_each_of_its_claims_is(claims, said):
 def test_trust_names_the_models_the_seeds_and_what_became_of_each_claim():
     assert trust([NOISY, FEW, NOISY, UNTESTED], [HOLDS, UNTESTED, FAILS], ["a", "b"]) == (
         "It rests on a and b, with 1 to 10 seeds. Of 4 claims, 2 are too noisy to tell an effect from none, "
-        "1 has too few seeds to tell an effect from luck and 1 was not tested. "
-        "Controls: 1 failed, 1 passed, 1 still open."
+        "1 has too few seeds to tell an effect from luck and 1 has yet to be tested. "
+        "Controls: 1 failed, 1 not tested, 1 passed."
     )
     assert trust([claim("supported", 0)], [], ["a"]) == "It rests on a, with no training. The claim holds."
-    assert trust([UNTESTED], [UNTESTED], []) == "The claim was not tested."
+    assert trust([UNTESTED], [UNTESTED], []) == "The claim has yet to be tested."
 
 
 @pytest.mark.parametrize(
     ("still_open", "needs", "said"),
     [
-        (FEW, "", "At least 5 seeds, where it has 1."),
-        (FEW, "A control.", "At least 5 seeds, where it has 1. A control."),
-        (claim("supported", 3), "", "At least 5 seeds, where it has 3."),
+        (FEW, "", "At least 5 seeds, instead of 1."),
+        (FEW, "A control.", "At least 5 seeds, instead of 1. A control."),
+        (claim("supported", 3), "", "At least 5 seeds, instead of 3."),
         (NOISY, "About 12 seeds.", "About 12 seeds."),
-        (UNTESTED, "", "A test (needs a GPU)."),
+        (UNTESTED, "", "A first test."),
     ],
 )
 def test_a_remedy_fits_what_keeps_the_claim_open(still_open, needs, said):

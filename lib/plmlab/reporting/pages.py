@@ -182,7 +182,7 @@ class Pages:
         for claim in study.main_claims:
             if claim.ours:
                 published = f", published {signed(claim.published)}" if claim.published else ""
-                return f"*{bare(claim)}:* ours {effect(claim)}{published}."
+                return f"On the claim “{bare(claim)}”: ours {effect(claim)}{published}."
         return ""
 
     def _trust(self, study: Study) -> str:
@@ -220,8 +220,8 @@ class Pages:
         by_remedy: dict[str, list[str]] = {}
         for claim in claims:
             needs = self.report.contents[claim.notebook].needs.get(claim.claim, "")
-            by_remedy.setdefault(markdown_text(remedy(claim, needs)), []).append(f"*{bare(claim)}.*")
-        yield "\n".join(f"- {' '.join(names)} {text}" for text, names in by_remedy.items())
+            by_remedy.setdefault(markdown_text(remedy(claim, needs)), []).append(f"\n  - *{bare(claim)}*")
+        yield "\n".join(f"- {text} For:{''.join(names)}" for text, names in by_remedy.items())
         if command := self.report.deciding_command(claims):
             yield "The deciding experiment is fixed in `notebooks/profiles/deciding.yaml`. To run it:"
             yield shell(command)

@@ -179,7 +179,11 @@ class Report:
         waiting = [
             name for name in judging if begins(name, self.deciding) and not self.contents[name].own_data
         ]
-        return self._command(["--profile", "deciding", "--only", *waiting, "report"]) if waiting else ""
+        return (
+            self._command(["--profile", "deciding", "--reuse", "--only", *waiting, "report"])
+            if waiting
+            else ""
+        )
 
     def _command(self, words: list[str]) -> str:
         return f"{'./run_all.sh' if is_project(self.out) else 'plmlab run'} {shlex.join(words)}"

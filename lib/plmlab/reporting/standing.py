@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from plmlab.reporting.claims import MARGIN, without_remarks
+from plmlab.reporting.claims import MARGIN
 
 DECIDING_SEEDS = 5
-CONTROL_OUTCOMES = {"supported": "passed", "contradicted": "failed"}
+CONTROL_OUTCOMES = {"supported": "passed", "contradicted": "failed", "inconclusive": "still open"}
 
 
 class State(NamedTuple):
@@ -36,7 +36,8 @@ FEW_SEEDS = State(
 UNCONTROLLED = State(
     "rests on a control that did not pass", "rest on a control that did not pass", "a control did not pass"
 )
-UNTESTED = State("was not tested", "were not tested", "not tested")
+UNTESTED = State("has yet to be tested", "have yet to be tested", "not tested")
+OPEN = State("is still open", "are still open", "any of these")
 OLD_RULE = State(
     "was judged by plmlab 0.1, which gave verdicts on one seed",
     "were judged by plmlab 0.1, which gave verdicts on one seed",
@@ -67,13 +68,11 @@ def still_open(claims: Sequence[Any]) -> list[Any]:
 def standing(claims: Sequence[Any]) -> tuple[str, str]:
     """Whether they are decided; and which way or, if none is, why not."""
     states = [state_of(claim) for claim in claims]
-    if set(states) <= {UNTESTED}:
-        return "Not tested", ""
-    decided = [state for state in states if not state.obstacle]
-    if not decided:
+    if all(state.obstacle for state in states):
         obstacles = Counter(state.obstacle for state in states if state != UNTESTED)
-        return "Not decided yet", obstacles.most_common(1)[0][0]
-    return "Decided" if decided == states else "Partly decided", tally(decided, len(states))
+        return "Not decided yet", max(obstacles, key=obstacles.__getitem__, default=UNTESTED.obstacle)
+    states = [OPEN if state.obstacle else state for state in states]
+    return "Partly decided" if OPEN in states else "Decided", tally(states)
 
 
 def trust(claims: Sequence[Any], controls: Sequence[Any], models: Sequence[str]) -> str:
@@ -86,18 +85,19 @@ def trust(claims: Sequence[Any], controls: Sequence[Any], models: Sequence[str])
         span = " to ".join(map(str, dict.fromkeys(trained[:1] + trained[-1:])))
         basis = {"": "no training", "1": "one seed"}.get(span, f"{span} seeds")
         sentences += [f"It rests on {listed(models)}, with {basis}." if models else f"It rests on {basis}."]
-    sentences += [f"{tally(states, len(states)).capitalize()}."]
+    sentences += [f"{tally(states).capitalize()}."]
     if controls and seeds:
-        outcomes = Counter(CONTROL_OUTCOMES.get(control.verdict, "still open") for control in controls)
+        outcomes = Counter(CONTROL_OUTCOMES.get(control.verdict, control.verdict) for control in controls)
         sentences += [
             f"Controls: {', '.join(f'{count} {word}' for word, count in sorted(outcomes.items()))}."
         ]
     return " ".join(sentences)
 
 
-def tally(states: Sequence[State], total: int) -> str:
+def tally(states: Sequence[State]) -> str:
     """As in "of 4 claims, 2 hold and 1 is contradicted"."""
-    counts = Counter(states).most_common()
+    total = len(states)
+    counts = sorted(Counter(states).most_common(), key=lambda pair: bool(pair[0].obstacle))  # decided first
     subjects = [f"of {total} claims, {counts[0][1]}", *(str(count) for _, count in counts[1:])]
     if counts[0][1] == total:
         subjects = [{1: "the claim", 2: "both claims"}.get(total, f"all {total} claims")]
@@ -116,11 +116,10 @@ def remedy(claim: Any, needs: str) -> str:
     """What would settle an open claim. `needs` is what its notebook worked out, if anything."""
     state = state_of(claim)
     if state == UNTESTED:
-        why = claim.claim.removeprefix(without_remarks(claim.claim, claim.verdict))
-        return f"A test{why}."
+        return "A first test."
     if state == OLD_RULE:
         return "Today's rule: run its notebook with --reuse."
-    more_seeds = f"At least {DECIDING_SEEDS} seeds, where it has {claim.seeds}."
+    more_seeds = f"At least {DECIDING_SEEDS} seeds, instead of {claim.seeds}."
     if state == PROVISIONAL:
         return more_seeds
     if state == FEW_SEEDS:

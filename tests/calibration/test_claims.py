@@ -101,7 +101,7 @@ def test_reversed_effects_are_contradicted(tmp_path):
 
 def test_a_modest_model_fails_its_control_and_leaves_the_claims_open(tmp_path):
     claims = claims_of({"finetune": (0.6, 0.8, 0.6, 0.4)}, tmp_path, bert_seeds=False)
-    assert claims["The plain model is too sure: its temperature is above 1"].verdict == "contradicted"
+    assert claims["The plain model is too sure: its loss is more than it expects"].verdict == "contradicted"
     higher = claims["Calibration error is higher in another domain"]
     assert (higher.low > 0, higher.verdict, higher.reading) == (True, "inconclusive", "control failed")
     assert primaries(claims)[0] == "Temperature scaling lowers calibration error"

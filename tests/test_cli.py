@@ -1,5 +1,6 @@
 """The command line: what reaches the library, and how it ends."""
 
+import io
 import os
 import pkgutil
 import subprocess
@@ -169,3 +170,14 @@ def test_only_bad_input_exits_with_2(plmlab, spy, error, status, capsys):
     spy("plmlab.commands.run.run_notebooks").side_effect = error
     assert plmlab("run") == status
     assert capsys.readouterr().err == "plmlab: Bad row.\n"
+
+
+def test_a_terminal_gets_only_what_it_can_show(plmlab, monkeypatch, capsys):
+    Path("a.csv").write_text("label,prediction\n1,1\n0,1\n")
+    assert plmlab("compare a.csv a.csv --column label=x\x1b[2J") == plmlab("calibrate \x1b[2J.csv") == 2
+    assert "\x1b" not in capsys.readouterr().err
+    monkeypatch.setattr(
+        sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    )
+    assert plmlab("compare a.csv a.csv") == 0
+    assert rb"A \u2212 B" in terminal.buffer.getvalue()

@@ -196,7 +196,11 @@ def test_calibrate_reads_the_probabilities_of_questions(store, predict, tmp_path
 
 @pytest.mark.parametrize(
     "labels",
-    ["-1 0 1", "1 2 3", "10 20 30", "PlayMusic GetWeather Other", "gold id text", "=a b(c) 猫", "other 1 2"],
+    [
+        *["-1 0 1", "1 2 3", "10 20 30", "other 1 2", "1 2 other", "0.5 1.5 2"],
+        *["PlayMusic GetWeather AddToList", "gold id text", "true label confidence"],
+        *["=a b(c) 猫", "+ - @", "A A- A*", "<5% >5% (none)"],
+    ],
 )
 def test_the_file_is_read_back_whatever_the_labels_are_called(store, predict, changed, tmp_path, labels):
     names, arrays, output = labels.split(), store[1]["label"].arrays, tmp_path / "out.csv"
@@ -206,8 +210,53 @@ def test_the_file_is_read_back_whatever_the_labels_are_called(store, predict, ch
     ]
     predict(changed(labels=names), [(*PAIR[0], "label"), *rows], output=output)
     found = read_logits(output)
-    assert found.labels.tolist() == gold.tolist()
+    assert (found.classes, found.labels.tolist()) == (tuple(names), gold.tolist())
     assert found.logits == pytest.approx(log_softmax(arrays["test_logits"] / 0.2, axis=1), abs=1e-3)
+
+
+def test_a_models_own_answers_never_pass_for_true_labels(store, predict, tmp_path, capsys):
+    output, model = tmp_path / "out.csv", str(store[1]["label"].kept)
+    predict("snli", [PAIR[0], *((row.text, row.text_pair) for row in SNLI.load().test)], output=output)
+    for options in ({}, {"model": model}):
+        with pytest.raises(InputError, match="no true labels"):
+            calibrate_file(output, **options)
+    with pytest.raises(InputError, match="no true labels"):
+        compare_systems(str(output), str(output))
+    predict_file(model, output)
+    assert "Accuracy" not in capsys.readouterr().err
+
+
+def test_rows_that_predict_did_not_score_are_not_measured_later(predict, tmp_path, capsys):
+    answer, output = predict("snli", PAIR)[0][0]["label"], tmp_path / "out.csv"
+    wrong = next(label for label in SNLI.load().labels if label != answer)
+    rows = [("=a", "b", ""), *((*PAIR[1], label) for label in (answer, wrong, "0", wrong, wrong))]
+    assert "Accuracy: 25.0% on the 4 rows" in predict("snli", [(*PAIR[0], "label"), *rows], output=output)[1]
+    compare_systems(str(output), str(output), as_json=True)
+    assert json.loads(capsys.readouterr().out)["a"] == 0.25
+    calibrate_file(output, as_json=True, output=tmp_path / "again.csv")
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 0.25
+    assert (tmp_path / "again.csv").read_text().splitlines()[1].startswith("'=a,b,")
+    assert read_logits(tmp_path / "again.csv").labels.tolist() == read_logits(output).labels.tolist()
+
+
+def test_only_earlier_answers_are_overwritten(predict, tmp_path):
+    output = tmp_path / "out.csv"
+    output.write_text("text,label\nMy training row,good\n")
+    with pytest.raises(InputError, match="not as plmlab writes it"):
+        predict("snli", PAIR, output=output)
+    output.write_text("text,label,confidence\nAs version 0.1 wrote,good,0.9\n")
+    predict("snli", PAIR, output=output)
+    predict("swag", [("question", "A", "B"), ("Which?", "x", "y")], output=output)
+    assert output.read_text().startswith("question,")
+
+
+def test_control_characters_start_no_row_and_steer_no_terminal(predict, monkeypatch):
+    table = [PAIR[0], ("one\r=1+1", "two\x1b[2J")]
+    assert [(row["text"], row["text_pair"]) for row in predict("snli", table)[0]] == [
+        ("one\n=1+1", "two\x1b[2J")
+    ]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert predict("snli", table)[0][0]["text_pair"] == "two [2J"
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it is called, so that `--help` is instant."""
 
+import io
 import os
 import sys
 from enum import StrEnum
@@ -10,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from plmlab.errors import InputError
-from plmlab.runner.messages import one_line
+from plmlab.runner.messages import one_line, say
 
 app = typer.Typer(
     help="Five studies of pre-trained language models, replicated in Jupyter notebooks.",
@@ -343,8 +344,10 @@ def _repeat_flags(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a letter that the terminal lacks must not end a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(_repeat_flags(sys.argv[1:]), prog_name="plmlab")
     except (InputError, OSError) as error:
-        print(f"plmlab: {one_line(str(error))}", file=sys.stderr)
+        say(f"plmlab: {one_line(str(error))}")
         sys.exit(2 if isinstance(error, InputError) else 1)

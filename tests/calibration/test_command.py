@@ -198,6 +198,51 @@ def test_a_cut_off_archive_is_refused(npz):
         calibrate_file(path)
 
 
+@pytest.mark.parametrize(
+    ("flag", "name", "theirs"),
+    [
+        ("output", "a.csv", b"text,label\nMine,good\n"),
+        ("output", "a.csv", b"prediction,confidence,prob_0,prob_1,my remark\n0,1,1,0,odd\n"),
+        ("output", "a.csv", b"\xff\xfe\0\r\0"),
+        ("save", "a.json", b'{"temperature": 0.7}'),
+        ("figure", "a.pdf", b"%PDF-1.5" + b" " * 2000 + b"/Creator (Matplotlib)"),
+        ("figure", "a.png", b"\x89PNG"),
+        ("figure", "a.svg", b"<svg/>"),
+    ],
+)
+def test_an_output_replaces_an_earlier_one_but_no_other_file(flag, name, theirs, npz, tmp_path):
+    path = tmp_path / name
+    path.write_bytes(theirs)
+    with pytest.raises(InputError, match=f"--{flag} would overwrite"):
+        calibrate_file(npz(), **{flag: path})
+    assert path.read_bytes() == theirs
+    path.write_bytes(b"")
+    calibrate_file(npz(), **{flag: path})
+    first = path.read_bytes()
+    calibrate_file(npz(rows=slice(50)), **{flag: path})
+    assert path.read_bytes() != first
+
+
+@pytest.mark.parametrize("names", ["A A- A*", "1 2 other", "PlayMusic GetWeather AddToList"])
+@pytest.mark.parametrize("stem", ["", "logit_"])
+def test_classes_keep_their_names(stem, names, tmp_path, report):
+    names = np.array(names.split())
+    frame(np.char.add(stem, names), names[LABELS]).to_csv(tmp_path / "x.csv", index=False)
+    found = report(tmp_path / "x.csv")
+    assert found["accuracy"] == (LOGITS.argmax(1) == LABELS).mean()
+    assert {each["class"] for each in found["by_class"]} == {*names}
+
+
+@pytest.mark.parametrize("header", ["y_true,prediction", "gold,label", "row_id,label"])
+def test_true_labels_are_found_in_a_table_that_resembles_ours(header, tmp_path, report):
+    first, second = header.split(",")
+    p = softmax(LOGITS, axis=1)
+    values = (range(200), PETS[LABELS]) if first == "row_id" else (LABELS, PETS[p.argmax(1)])
+    table = pd.DataFrame({first: values[0], second: values[1], "confidence": p.max(1)})
+    table.join(pd.DataFrame(p, columns=np.char.add("prob_", PETS))).to_csv(tmp_path / "x.csv", index=False)
+    assert report(tmp_path / "x.csv")["accuracy"] == (LOGITS.argmax(1) == LABELS).mean()
+
+
 def test_command_prints_draws_and_loads_no_torch(npz, tmp_path):
     script = (
         "import atexit, sys; from plmlab.cli import main; "

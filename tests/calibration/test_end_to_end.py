@@ -159,6 +159,21 @@ def test_a_fit_follows_its_model_when_it_moves_but_not_when_it_changes(plmlab):
         plmlab("calibrate new.csv --apply fit.json")
 
 
+def test_a_fit_reads_new_rows_by_the_columns_that_it_was_given(plmlab):
+    write("pairs.csv", text=TEXTS[:40], claim=TEXTS[40:80], label=MOODS.tolist() * 20)
+    plmlab("calibrate pairs.csv --model model --column text_pair=claim --save fit.json --output p.csv")
+    assert plmlab("calibrate pairs.csv --apply fit.json").out == Path("p.csv").read_text()
+    with pytest.raises(InputError, match="takes two texts"):
+        plmlab("calibrate new.csv --apply fit.json")
+
+
+def test_labels_may_lie_in_a_second_file(plmlab, world):
+    Path("key.txt").write_text("\n".join(MOODS[world[2][250:]]))
+    report = json.loads(plmlab("calibrate new.csv+key.txt --model model --output p.csv --json").out)
+    assert report["accuracy"] == np.mean((world[1].argmax(1) == world[2])[250:])
+    assert pd.read_csv("p.csv").id.tolist() == list(range(250, 300))
+
+
 SCORES = {
     "logits": lambda z: {"dog": z[:, 0], "cat": z[:, 1]},
     "lists": lambda z: {"logits": z.tolist()},
@@ -194,7 +209,7 @@ def test_a_fit_applies_to_arrays_and_tells_how_labelled_rows_fare(plmlab, world)
     ("line", "cause"),
     [
         ("reviews.csv", "give their classifier with `--model`"),
-        ("new.csv --model model", "no labels to fit by"),
+        ("new.csv --model model", "no true labels"),
         ("none.csv --model model", "no file none.csv"),
         ("reviews.csv --model model --output ./reviews.csv", "would overwrite"),
         ("reviews.csv --model model --output a.xlsx", "ends in .csv"),

@@ -99,3 +99,16 @@ def test_a_slip_in_a_path_is_not_sent_to_the_hub(server, tmp_path, monkeypatch, 
     with pytest.raises(InputError, match="does not exist"):
         resolve(name, profile="quick")
     assert server.requests == []
+
+
+def test_a_frame_that_parquet_cannot_hold_is_read_as_text():
+    texts = pd.Series(["half \ud83d", "whole"], dtype=object)
+    frame = pd.DataFrame({"text": texts, "label": pd.cut([1, 5], [0, 2, 9]), "meta": [{}, {}]})
+    rows = read_examples(frame, "label")
+    assert [(row.text, row.label) for row in rows] == [("half ?", "(0, 2]"), ("whole", "(2, 9]")]
+
+
+@pytest.mark.parametrize("source", [pd.Series(["a"]), [{"text": "a"}] * 100])
+def test_what_is_no_frame_is_named(source):
+    with pytest.raises(InputError, match=f"DataFrame, not a {type(source).__name__}"):
+        read_examples(source, "label")

@@ -72,6 +72,11 @@ def test_a_long_paragraph_is_cut_and_loses_nothing(notes, unit):
         assert piece[-1] in ".。" or unit.strip()[-1] not in ".。"
 
 
+def test_a_table_may_have_blank_and_repeated_headings(notes):
+    (notes / "a.csv").write_text(",line,price,price\n7,bus,3,4\n")
+    assert placed(notes) == [("row 2", "7; line: bus; price: 3; price: 4")]
+
+
 def test_tables_are_read_by_row_and_what_cannot_be_read_is_named(notes):
     (notes / "a.csv").write_text("id,text\n1,Owls hunt.\n")
     (notes / "b.csv").write_text("Name;Phone;Room\nAda;4411;\n")

@@ -67,6 +67,13 @@ def test_every_run_is_listed_with_its_state(out, capsys):
     assert capsys.readouterr().out == f"{running}\n"
 
 
+@pytest.mark.parametrize("part", ["seed1", "toy*seed1", "toy*seed1*"])
+def test_a_seed_names_no_longer_seed(part, out, capsys):
+    first, _ = made(Toy(seed=1), out), made(Toy(seed=10), out)
+    list_runs(part, out=out, ids=True)
+    assert capsys.readouterr().out == f"{first.id}\n"
+
+
 def test_a_run_is_shown_while_it_trains_and_afterwards(out, capsys):
     with in_progress(Toy(), out) as run_id:
         show_run("toy-linear", out=out)

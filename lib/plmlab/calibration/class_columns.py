@@ -25,11 +25,13 @@ from plmlab.errors import InputError
 LOGITS = r"logits?|log[\W_]*prob(?:s|ability|abilities)?|logp|z"
 PROBABILITIES = r"prob(?:s|as?|ability|abilities)?|softmax|p"
 STEM = rf"(?:(?:y|pred|predicted|class)[\W_]*)*(?:({LOGITS})|({PROBABILITIES})|scores?|outputs?|predictions)"
+HUMP = "\u200b"
+"""Marks where a word of `probCat` ends, while a heading is taken apart."""
 NAME_FORMS = (
     rf"(?P<stem>{STEM})(?:(?:[\W_]+?(?=-\d)|[\W_]+|(?=\d))(?P<name>.+?)[)\]]?)?",  # y_prob, p_-1, P(cat)
     rf"(?P<name>.+?)[\W_]+(?P<stem>{STEM})\)?",  # cat_prob
     r"(?P<stem>\D*?)(?P<name>\d+)\]?",  # 0, out0
-    r"(?P<stem>[^_.]+)[_.](?P<name>.+)",  # model.cat
+    rf"(?P<stem>[^_.{HUMP}]+)[_.{HUMP}](?P<name>.+)",  # model.cat
     r"(?P<stem>)(?P<name>.*)",
 )
 # These names never decide that a column is a class. They only spare the user a question about it.
@@ -76,8 +78,8 @@ class Scores(NamedTuple):
 
 
 def spelled(name: str) -> str:
-    """A class's name, the same as a label and as a part of a heading."""
-    return key(label_key(name))
+    """A class's name, the same as a label and as a part of a heading. `A`, `A-` and `A*` stay apart."""
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)|:$", "", label_key(name))
 
 
 def listed(names: Collection[str]) -> str:
@@ -90,11 +92,14 @@ def top_of(table: Table) -> Table:
 
 def describe(top: Table, heading: str, labels: Collection[str]) -> Column:
     numbers = list(filter(NUMBER.fullmatch, top.column(heading)))
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\s*[(\[]?%[)\]]?$", "", heading))
-    if spelled(words) in labels:
-        return Column(heading, "", words, numbers)
+    plain = re.sub(r"\s*[(\[]?%[)\]]?$", "", heading)
+    if spelled(plain) in labels:
+        return Column(heading, "", plain, numbers)
+    if heading.startswith("prob_") and spelled(name := heading.removeprefix("prob_")) in labels:
+        return Column(heading, "prob", name, numbers)  # signs and all, as in `prob_<=50K`
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", HUMP, plain)
     match = next(filter(None, (re.fullmatch(form, words, re.I | re.S) for form in NAME_FORMS)))
-    return Column(heading, key(match["stem"]), match["name"] or "", numbers)
+    return Column(heading, key(match["stem"]), (match["name"] or "").replace(HUMP, ""), numbers)
 
 
 def spread_list(table: Table, heading: str) -> tuple[Table, list[str]]:
@@ -153,11 +158,12 @@ def count_up(names: Sequence[str]) -> bool:
 
 def evident_series(columns: Sequence[Column], labels: set[str]) -> list[list[Column]]:
     """Those whose headings alone show that they are the classes."""
-    groups = defaultdict(list)
+    groups, are_numbers = defaultdict(list), {label.lstrip("-").isdigit() for label in labels}
+    by_number, is_mixed = all(are_numbers), len(are_numbers) > 1
     for column in columns:
         if spelled(column.name) in labels or not BOOKKEEPING.fullmatch(key(column.name)):
-            groups[column.stem, column.name.removeprefix("-").isdigit()].append(column)
-    found, by_number = [], all(label.lstrip("-").isdigit() for label in labels)
+            groups[column.stem, column.name.removeprefix("-").isdigit() and not is_mixed].append(column)
+    found = []
     for (stem, numbered), group in groups.items():
         names = [spelled(column.name) for column in group]
         if numbered:

@@ -17,6 +17,7 @@ from plmlab.calibration.class_columns import listed
 from plmlab.calibration.fits import Scorer
 from plmlab.calibration.logit_files import NO_LABEL, NO_SEED, USUAL_NAMES, Logits
 from plmlab.data import Choice, Labelled, label_key, read_table
+from plmlab.data.aligned import find_files
 from plmlab.data.reading import Understood, read_file, with_encoding
 from plmlab.data.table import key
 from plmlab.errors import InputError
@@ -147,8 +148,8 @@ def gold_classes(
 def ids_of(path: Path, file: Understood, encoding: str | None) -> np.ndarray | None:
     for heading in file.unused:
         if re.fullmatch(USUAL_NAMES["id"], key(heading)):
-            ids = read_table(path, expect=[heading], encoding=encoding).column(heading)
-            return np.array(ids, dtype=object)
+            table = read_table(find_files(path, "label")[0], expect=[heading], encoding=encoding)
+            return np.array(table.column(heading), dtype=object)
     return None
 
 
@@ -180,6 +181,8 @@ def score_files(
         read_file(path, "label" if classes else "choice", with_encoding(mapping, encoding), answer_format)
         for path, mapping in zip(paths, columns, strict=True)
     ]
+    if classes:
+        model = model._replace(texts=model.texts or scorer.texts or texts_of(files[0].examples))
     gold, ids = [], [ids_of(path, file, encoding) for path, file in zip(paths, files, strict=True)]
     for path, file in zip(paths, files, strict=True):
         read = ", ".join(f"{listed(names)} as the {role}" for role, names in file.roles.items())
@@ -201,4 +204,4 @@ def score_files(
             str(path), z, y, z.argmax(1), classes, np.full(len(y), NO_SEED), its_ids, inputs_of(file.examples)
         )
         for path, file, z, y, its_ids in zip(paths, files, parts, gold, ids, strict=True)
-    ], scorer
+    ], scorer.replace(texts=model.texts)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat, ValidationError
 
 from plmlab.calibration.logit_files import NO_LABEL, NO_SEED, Layout, Logits
 from plmlab.calibration.measures import top_label
@@ -20,6 +20,10 @@ class Scorer(Settings):
     """A Hub name or a folder."""
     labels: dict[str, str]
     """The model's class for each label that the user mapped."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """Those that the user named."""
+    texts: int | None = None
+    """How many a row had. A model from elsewhere does not say whether it takes pairs."""
     probe: tuple[float, ...] = ()
     """Its logits for a fixed input, which tell whether it is still the same model."""
 

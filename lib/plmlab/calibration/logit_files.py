@@ -15,7 +15,8 @@ import numpy as np
 from plmlab.calibration import class_columns
 from plmlab.calibration.class_columns import HOW_TO_NAME, LEAST_PROBABILITY, Scores, listed, spelled
 from plmlab.data import Table, read_table
-from plmlab.data.table import key, quoted
+from plmlab.data.table import as_text, key, quoted
+from plmlab.data.table import listed as cells_of
 from plmlab.data.text import MAX_BYTES, read_bytes, suffix, too_large
 from plmlab.errors import InputError, check_known
 from plmlab.metrics.temperature import checked_logits
@@ -27,6 +28,7 @@ USUAL_NAMES = {
     "id": r"(row|sample|example|item|question|pair|test|q|u|gu)?(id|idx)|(row|sample|example)(no|number)?",
     "prediction": r"y?pred(icted|iction)?s?(label|class)?|yhat|label|answer",
 }
+OUR_HEADER = re.compile(r"\b(label|answer|prediction),confidence,((accepted|label|gold|gold_label),)*prob_")
 ROLES = ("label", "logits", "probabilities", *USUAL_NAMES)
 NO_SEED = -1
 """The seed of a file that names none, so that it pairs with no numbered one."""
@@ -87,7 +89,9 @@ def read_logits(
     else:
         expected = [columns["label"]] if columns.get("label") else [*LABEL_NAMES]
         expected += like.headings if like else ()
-        found, notes = _read_table(read_table(path, expect=expected, encoding=encoding), columns, like)
+        table = read_table(path, expect=expected, encoding=encoding)
+        ours = None if {"logits", "prediction"} & columns.keys() else _our_layout(table)
+        found, notes = _read_ours(table, columns, ours) if ours else _read_table(table, columns, like)
     if zeros := np.count_nonzero(found.logits == np.log(LEAST_PROBABILITY)):
         notes += [f"{zeros:,} probabilities of 0 count as {LEAST_PROBABILITY:g}, so save them unrounded."]
     print(*notes, sep="\n", file=sys.stderr)
@@ -136,6 +140,53 @@ def _read_arrays(path: Path, like: Layout | None) -> tuple[Logits, list[str]]:
     logits, meaning = class_columns.as_logits(found.logits)
     labels = np.full_like(found.labels, NO_LABEL) if unlabelled else found.labels
     return replace(found, logits=logits, labels=labels), [f"{path.name}: read 'logits' as {meaning}."]
+
+
+def _our_layout(table: Table) -> Layout | None:
+    """If `plmlab predict` or `calibrate --output` wrote the table, whose classes may then have any names."""
+    if not OUR_HEADER.search(",".join(table.header)):
+        return None
+    top = class_columns.top_of(table)
+    columns = [class_columns.describe(top, heading, ()) for heading in table.header]
+    scores = [column for column in columns if column.heading.startswith("prob_")]
+    has_logits = any(column.scale == "logits" and column.numbers for column in columns)
+    if has_logits or not class_columns.are_shares(top, scores):
+        return None
+    if not class_columns.add_up_to(1, class_columns.numbers_in(top, scores)).all():  # we write no percentages
+        return None
+    headings = tuple(column.heading for column in scores)
+    return Layout(tuple(heading.removeprefix("prob_") for heading in headings), headings, "probabilities")
+
+
+def _read_ours(table: Table, given: Mapping[str, str], ours: Layout) -> tuple[Logits, list[str]]:
+    """As it was before it was written: without the apostrophes, and with no guess taken for the truth."""
+    from plmlab.reporting.tables import unguard  # pandas is slow to import
+
+    columns, notes = list(table.cells), [*table.notes]
+    for i, heading in enumerate(table.header):
+        if heading not in ours.headings:
+            columns[i] = [unguard(as_text(cell)) for cell in cells_of(columns[i])]
+    label = next((name for name in LABEL_NAMES if name in table), "")
+    if "label" not in given and (
+        predicted := re.search(r"(?<![^,])label,confidence,(gold,)?", ",".join(table.header))
+    ):
+        written, known = columns[table.index(label)], {*map(spelled, ours.classes), ""}
+        if label == "label" and _are_the_likeliest(table, written, ours):
+            label, notes = "", [*notes, f"{table.path.name}: 'label' holds the model's own answers."]
+        elif predicted[1] and (strange := {name for name in set(written) if spelled(name) not in known}):
+            columns[table.index(label)] = ["" if name in strange else name for name in written]
+            notes.append(f"{table.path.name}: no class is called {listed(sorted(strange))}.")
+    roles = {"label": label} | {
+        role: role for role in ("seed", "id") if role in {*table.header} & {*ours.classes}
+    }
+    return _read_table(replace(table, cells=columns, notes=tuple(notes)), roles | dict(given), ours)
+
+
+def _are_the_likeliest(table: Table, written: Sequence[str], ours: Layout) -> bool:
+    if not set(written) <= set(ours.classes):
+        return False
+    scores, number = table.numbers(ours.headings), {name: i for i, name in enumerate(ours.classes)}
+    return bool((scores[range(len(table)), [number[name] for name in written]] == scores.max(1)).all())
 
 
 def _find_roles(

@@ -1,5 +1,6 @@
 """Lines up saved predictions: the seeds of one file, and the classes and rows of two."""
 
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -9,6 +10,15 @@ from plmlab.calibration.class_columns import listed, spelled
 from plmlab.calibration.logit_files import NO_LABEL, Logits
 from plmlab.data.table import quoted
 from plmlab.errors import InputError
+
+
+def labelled_rows(file: Logits) -> Logits:
+    if not (labelled := file.labels != NO_LABEL).any():
+        raise InputError(f"{file.source} has no true labels. Name their column with `--column label=NAME`.")
+    if labelled.all():
+        return file
+    print(f"{file.source}: {np.sum(~labelled):,} rows have no label, and are not measured.", file=sys.stderr)
+    return file.at(labelled)
 
 
 def with_classes_of(first: Logits, other: Logits) -> Logits:

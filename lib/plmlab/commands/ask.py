@@ -1,17 +1,15 @@
 """`plmlab ask`: an answer from the user's own files, with the passages that support it."""
 
 import json
-import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import regex
 
 from plmlab.commands.predict import find_model
 from plmlab.data.passages import Excerpt, read_excerpts
 from plmlab.errors import InputError
 from plmlab.options import project_folder
+from plmlab.runner.messages import printable, say
 
 if TYPE_CHECKING:
     from plmlab.generation.answering import Answer
@@ -38,7 +36,7 @@ def ask_folder(
     name = str(find_model(run, (out or project_folder()).expanduser() / "runs")) if run else model
     excerpts, notes = read_excerpts(folder := folder.expanduser(), encoding)
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        say(note)
 
     # Imported only now, so that a wrong name is refused at once.
     from plmlab.generation.answering import ask, load_reader
@@ -52,7 +50,7 @@ def ask_folder(
         reply = reply_to(answer, excerpts)
         if answer.note:
             notes.append(answer.note)
-            print(answer.note, file=sys.stderr)
+            say(answer.note)
     about = {"question": question, **reply, "model": name or DEFAULT_MODEL, "notes": notes}
     print(json.dumps(about) if as_json else "\n".join(map(printable, lines_of(reply))))
 
@@ -82,9 +80,3 @@ def lines_of(reply: dict[str, Any]) -> list[str]:
         lines += ["", f"{passage['file']}, {passage['place']}{support}"]
         lines += textwrap.wrap(passage["text"], 100, initial_indent="  ", subsequent_indent="  ")
     return lines
-
-
-def printable(text: str) -> str:
-    """A file's control characters must not steer the terminal, nor its letters crash one that lacks them."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return regex.sub(r"\p{Cc}", " ", text).encode(encoding, "replace").decode(encoding)

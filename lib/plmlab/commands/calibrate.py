@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +14,17 @@ from plmlab.calibration.class_columns import HOW_TO_NAME
 from plmlab.calibration.fits import Fit, Scorer, answers, read_fit
 from plmlab.calibration.held_out import Seeds, measured
 from plmlab.calibration.logit_files import NO_LABEL, Layout, Logits, read_logits
-from plmlab.calibration.matching import by_seed, in_class_order, with_classes_of
+from plmlab.calibration.matching import by_seed, in_class_order, labelled_rows, with_classes_of
 from plmlab.calibration.measures import check_bins, reliability, top_label
 from plmlab.calibration.summary import as_text
+from plmlab.commands.outputs import check_room, label_column_of, with_probabilities, write_frame
+from plmlab.data.aligned import find_files
+from plmlab.data.sources import as_file
 from plmlab.errors import InputError
 from plmlab.files import replacing, write_text
 from plmlab.metrics.temperature import AT_BOUND
 from plmlab.options import project_folder
+from plmlab.runner.messages import say
 
 ENDINGS = {"figure": (".png", ".pdf", ".svg"), "output": (".csv",), "save": (".json",)}
 
@@ -51,7 +54,10 @@ def calibrate_file(
     encoding: str | None = None,
 ) -> None:
     check_bins(bins)
-    check_files(list(filter(None, [file, test, apply])), figure=figure, output=output, save=save)
+    test = test and Path(as_file(test, "test"))
+    paths = list(filter(None, [file, test]))
+    inputs = [each for path in paths for each in find_files(path, "label")]
+    check_files([*inputs, apply] if apply else inputs, figure=figure, output=output, save=save)
     reading, name = Reading(columns or {}, answer_format, encoding), model and find_classifier(model, out)
     if apply:
         fitting = {"test": test, "accuracy": accuracy, "save": save, "json": as_json, "figure": figure}
@@ -63,10 +69,7 @@ def calibrate_file(
         raise InputError("--label maps a file's labels to the classes of a --model, and none is given.")
 
     wanted = None if accuracy is None else as_share(accuracy)
-    paths, scorer = (
-        list(filter(None, [file, test])),
-        Scorer(name=name, labels=dict(labels or {})) if name else None,
-    )
+    scorer = Scorer(name=name, labels=dict(labels or {}), columns=dict(reading.columns)) if name else None
     files, scorer = read_files(paths, scorer, reading)
     given, tested = stacked(files[0]), stacked(with_classes_of(*files)) if test else None
     if tested and held_out.same_rows(given, tested):
@@ -140,21 +143,17 @@ def apply_fit(
         say(f"Accuracy: {right.mean():.1%} on the {len(right):,} {which} with a label.")
 
 
-def say(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
 def check_files(inputs: Sequence[Path], **outputs: Path | None) -> None:
     for path in inputs:
         if not path.exists():
             raise InputError(f"There is no file {path}.")
     for flag, written in outputs.items():
-        if written and (written.suffix.lower() not in ENDINGS[flag] or written.is_dir()):
+        if written and written.suffix.lower() not in ENDINGS[flag]:
             raise InputError(
                 f"--{flag} takes a file that ends in {' or '.join(ENDINGS[flag])}, not {written}."
             )
-        if written and written.exists() and any(map(written.samefile, inputs)):
-            raise InputError(f"--{flag} would overwrite {written}, which is to be read. Choose another name.")
+        if written:
+            check_room(flag, written, inputs)
 
 
 def as_share(text: str) -> float:
@@ -178,7 +177,9 @@ def find_classifier(name: str, out: Path | None) -> str:
     if given.is_dir() and not named(name, []):
         return str(given.resolve())
     if named(name, finished_in(store)):
-        return str(find_model(name, store).resolve())
+        folder = find_model(name, store).resolve()
+        say(f"Run: {folder.parent.name}")  # a model's own name may be a part of a run's id
+        return str(folder)
     return name
 
 
@@ -187,10 +188,15 @@ def read_files(
 ) -> tuple[list[Logits], Scorer | None]:
     if scorer:
         from plmlab.calibration.classifiers import score_files  # saved scores need no torch
-        from plmlab.commands.predict import with_remembered
+        from plmlab.commands.predict import learnt_by, with_remembered
 
         columns, answer_format, encoding = reading
-        mappings = [with_remembered(columns, Path(scorer.name), path, encoding) for path in paths]
+        remembered = learnt_by(Path(scorer.name)) | scorer.columns
+        mappings = [
+            label_column_of(path)
+            | with_remembered(columns, remembered, find_files(path, "label")[0], encoding)
+            for path in paths
+        ]
         return score_files(scorer, paths, mappings, answer_format, encoding)
     files = [read_logits(path, reading.columns, reading.encoding, like) for path in paths]
     for unscored in (found.source for found in files if not found.logits.size):
@@ -199,21 +205,12 @@ def read_files(
 
 
 def stacked(file: Logits) -> Seeds:
-    """The labelled rows."""
-    if not (labelled := file.labels != NO_LABEL).any():
-        raise InputError(
-            f"{file.source} has no labels to fit by. Name their column with `--column label=NAME`."
-        )
-    if not labelled.all():
-        say(f"{file.source}: {np.sum(~labelled):,} rows have no label, and are not measured.")
-    parts = list(by_seed(file.at(labelled)).values())
+    parts = list(by_seed(labelled_rows(file)).values())
     return Seeds(np.stack([part.logits for part in parts]), parts[0].labels)
 
 
 def write_answers(file: Logits, fit: Fit, output: Path | None) -> dict[str, np.ndarray]:
     import pandas as pd  # slow to import, and seldom needed
-
-    from plmlab.commands.predict import with_probabilities, write_frame
 
     columns, probabilities = answers(file, fit), softmax(file.logits / fit.temperature, axis=1)
     write_frame(with_probabilities(pd.DataFrame(columns), probabilities, file.classes), output)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from plmlab.calibration.analysis import ece_estimate
 from plmlab.calibration.logit_files import Logits, read_logits
-from plmlab.calibration.matching import by_seed, with_classes_of, with_rows_of
+from plmlab.calibration.matching import by_seed, labelled_rows, with_classes_of, with_rows_of
 from plmlab.calibration.measures import row_briers, row_losses, top_label
 from plmlab.calibration.stored_runs import read_runs
 from plmlab.errors import InputError, check_known
@@ -61,7 +61,7 @@ def compare_systems(
         raise InputError(
             f"{source} has predicted labels but no scores, so it has an accuracy and no {metric}."
         )
-    report = comparison(by_seed(first), by_seed(second), metric, untrained)
+    report = comparison(by_seed(labelled_rows(first)), by_seed(labelled_rows(second)), metric, untrained)
     print(json.dumps(report, indent=1) if as_json else report["summary"])
 
 

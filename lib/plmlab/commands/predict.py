@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -13,15 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from plmlab.commands.outputs import check_room, label_column_of, with_probabilities, write_frame
 from plmlab.data import Choice, Labelled, label_key, read_examples, read_table
 from plmlab.data.aligned import find_files
 from plmlab.data.columns import ANSWER_ROLE, count_known
 from plmlab.data.examples import TASKS
 from plmlab.errors import InputError
-from plmlab.files import write_text
 from plmlab.metrics.temperature import HIGHEST
 from plmlab.options import project_folder
-from plmlab.reporting.tables import to_csv
+from plmlab.runner.messages import say
 from plmlab.training.store.listing import finished_in, listed, named
 from plmlab.training.store.record import COLUMNS, read_record, reading
 
@@ -41,32 +40,27 @@ def predict_file(
     answer_format: str = "auto",
     encoding: str | None = None,
 ) -> None:
-    if output:
-        check_output(output, file)
+    if output and output.suffix.lower() in NOT_CSV:
+        raise InputError(f"--output writes CSV, so its name can't end in {output.suffix}.")
     folders = find_models(run, (out or project_folder()).expanduser() / "runs")
     for each in (files := find_files(file, "label")):  # which adds a file of answers, or fetches a Hub set
         if not each.is_file():
             raise InputError(f"There is no file {each}.")
-        if output:
-            check_output(output, each)
+    if output:
+        check_room("output", output, files)
     frames = []
     for folder in folders:
         if folder.name == "model" and run not in (folder.parent.name, str(folder), str(folder.parent)):
             say(f"Run: {folder.parent.name}")
-        mapping = with_remembered(columns or {}, folder, files[0], encoding)
-        frames.append(answers_of(folder, file, output, mapping, answer_format, encoding))
+        mapping = with_remembered(columns or {}, learnt_by(folder), files[0], encoding)
+        frames.append(answers_of(folder, file, mapping, answer_format, encoding))
         if folders[1:]:
             frames[-1].insert(0, "seed", read_record(folder.parent).seed)
     write_frame(pd.concat(frames), output)
 
 
 def answers_of(
-    folder: Path,
-    file: Path,
-    output: Path | None,
-    columns: Mapping[str, str],
-    answer_format: str,
-    encoding: str | None,
+    folder: Path, file: Path, columns: Mapping[str, str], answer_format: str, encoding: str | None
 ) -> pd.DataFrame:
     # Imported only now, so that a wrong name is refused at once.
     from safetensors import SafetensorError
@@ -79,7 +73,7 @@ def answers_of(
 
         if not is_translator(folder):
             raise InputError(f"{folder} holds no kept classifier or translator.")
-        return translate_file(folder, file, output, columns, encoding)
+        return translate_file(folder, file, columns, encoding)
     try:
         classifier, temperature = load_kept(folder.resolve())
     except (OSError, ValueError, KeyError, SafetensorError) as error:
@@ -87,6 +81,7 @@ def answers_of(
         raise error if isinstance(error, InputError) else damaged from None
     form = classifier.form
     task, gold = ("label", "label") if form.kind == "label" else ("choice", "answer")
+    columns = {**label_column_of(file), **columns} if task == "label" else columns
     rows = read_examples(file, task, columns=columns, answer_format=answer_format, encoding=encoding)
     if task == "label":
         check_texts(rows, form.texts, file)
@@ -107,19 +102,6 @@ def answers_of(
     return with_probabilities(frame, probabilities, names)
 
 
-def write_frame(frame: pd.DataFrame, output: Path | None) -> None:
-    if output:
-        write_text(output, to_csv(frame))
-        say(f"Wrote {len(frame):,} rows to {output}.")
-    else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(to_csv(frame).encode())  # UTF-8, whatever the terminal's encoding
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
 def check_texts(rows: Sequence[Labelled], taken: int | None, file: Path) -> None:
     paired = any(row.text_pair for row in rows)
     if taken == 2 and not paired:
@@ -137,15 +119,6 @@ def check_texts(rows: Sequence[Labelled], taken: int | None, file: Path) -> None
             "One text a row was read. This model does not record how many it takes: "
             "if it learnt from pairs, name the second with `--column text_pair=NAME`."
         )
-
-
-def check_output(output: Path, file: Path) -> None:
-    if output.is_dir():
-        raise InputError(f"--output takes a file, but {output} is a folder.")
-    if output.exists() and file.exists() and output.samefile(file):
-        raise InputError(f"--output would overwrite {file}, the file to answer. Choose another name.")
-    if output.suffix.lower() in NOT_CSV:
-        raise InputError(f"--output writes CSV, so its name can't end in {output.suffix}.")
 
 
 def find_model(run: str, store: Path) -> Path:
@@ -180,14 +153,18 @@ def kept_models(run: str, store: Path) -> list[Path]:
     return kept
 
 
-def with_remembered(
-    given: Mapping[str, str], model: Path, file: Path, encoding: str | None
-) -> dict[str, str]:
-    """The user's columns, and for the other roles those that the model learnt from, if the file has them."""
-    if not (model / COLUMNS).is_file():
-        return dict(given)
+def learnt_by(model: Path) -> dict[str, str]:
+    """The columns that the user named in training."""
     with reading(model / COLUMNS) as path:
-        learnt = {role: name for role, name in json.loads(path.read_bytes()).items() if role not in given}
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def with_remembered(
+    given: Mapping[str, str], remembered: Mapping[str, str], file: Path, encoding: str | None
+) -> dict[str, str]:
+    """The user's columns, and for the other roles the remembered ones, if the file has them."""
+    if not (learnt := {role: name for role, name in remembered.items() if role not in given}):
+        return dict(given)
     parts = {role: [part.strip() for part in name.split(",") if part] for role, name in learnt.items()}
     try:
         table = read_table(file, expect=[*learnt.values(), *chain(*parts.values())], encoding=encoding)
@@ -201,19 +178,11 @@ def with_remembered(
 
     found = {role: name for role, name in learnt.items() if name in table or all(map(has, parts[role]))}
     if lacking := [name for role, name in learnt.items() if role not in {*found, *ANSWER_ROLE.values()}]:
-        say(f"{file.name} lacks the training file's {listed(map(repr, lacking))}: the usual names count.")
+        say(f"{file.name} lacks {listed(map(repr, lacking))}, as named before: the usual names count.")
         return dict(given)
     if shown := [f"{role}={name}" for role, name in found.items()]:
-        say(f"Columns, as in training: {', '.join(shown)}.")
+        say(f"Columns, as named before: {', '.join(shown)}.")
     return found | dict(given)
-
-
-def with_probabilities(frame: pd.DataFrame, probabilities: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
-    """As text, since tables round their numbers, and a loss needs the small ones."""
-    # In `prob_(a)` the signs would pass for punctuation, so where a name has some at an end, all stand bare.
-    bare = not all(re.fullmatch(r"-\d+|\w(.*\w)?", name) for name in names) and not {*names} & {*frame}
-    headings = [name if bare else f"prob_{name}" for name in names]
-    return frame.join(pd.DataFrame(np.char.mod("%.7g", probabilities), columns=headings))
 
 
 def letter(index: int) -> str:

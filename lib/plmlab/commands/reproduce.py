@@ -1,7 +1,6 @@
 """`plmlab reproduce`: train a run again from its record's settings, and say how far the result moves."""
 
 import json
-import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +13,7 @@ import plmlab
 from plmlab.commands.runs import finished_anywhere, origin_of, out_folder, title_of
 from plmlab.errors import InputError
 from plmlab.options import Options
-from plmlab.runner.messages import aligned, one_line
+from plmlab.runner.messages import aligned, one_line, say
 from plmlab.training.run import Run, with_parents
 from plmlab.training.store import listing
 from plmlab.training.store.folders import find_finished
@@ -45,10 +44,6 @@ def reproduce_run(name: str, *, out: Path | None = None, as_json: bool = False) 
     repeat = execute(run, options)
     report = {"run": record.id, "other_inputs": others, **distance(record, repeat)}
     print(json.dumps(report, indent=1) if as_json else as_text(report, record, repeat))
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 def run_of(record: Record) -> Run:

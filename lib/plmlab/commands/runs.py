@@ -1,7 +1,6 @@
 """`plmlab runs`: list, show and remove the stored runs."""
 
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from plmlab.errors import InputError
 from plmlab.events import duration
 from plmlab.options import CHECKOUT, project_folder
-from plmlab.runner.messages import aligned, printable
+from plmlab.runner.messages import aligned, printable, say
 from plmlab.training.run import Score
 from plmlab.training.store import listing
 from plmlab.training.store.record import Record, read_record
@@ -29,7 +28,7 @@ def list_runs(part: str = "", *, out: Path | None = None, ids: bool = False) -> 
     folders = [*listing.finished_in(store), *listing.unfinished_in(store)]
     folders = listing.named(part, folders) if part else folders
     if not folders:
-        print(f"No {f'run {part!r}' if part else 'runs'} in {store}.", file=sys.stderr)
+        say(f"No {f'run {part!r}' if part else 'runs'} in {store}.")
     elif ids:
         print(*dict.fromkeys(map(listing.id_of, folders)), sep="\n")
     else:

@@ -1,7 +1,6 @@
 """`plmlab predict` with a kept translator: a file's sources beside their translations."""
 
 import json
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from plmlab.exposure.languages import language_of
 from plmlab.exposure.translator import DESCRIPTION
 from plmlab.metrics.text import bleu_rows, bleu_signature, corpus_bleu
 from plmlab.models.seq2seq import check_characters
+from plmlab.runner.messages import say
 from plmlab.training.store.record import RECORD, reading
 
 
@@ -31,14 +31,10 @@ def is_translator(folder: Path) -> bool:
 
 
 def translate_file(
-    folder: Path, file: Path, output: Path | None, columns: Mapping[str, str] | None, encoding: str | None
+    folder: Path, file: Path, columns: Mapping[str, str], encoding: str | None
 ) -> pd.DataFrame:
     """The columns `source`, `translation` and, where the file has any, `reference`."""
     files = find_files(file, "parallel")
-    if output and output.exists() and any(map(output.samefile, files)):
-        raise InputError(
-            f"--output would overwrite {output}, which holds the references. Choose another name."
-        )
     try:
         translator = load_translator(folder)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
@@ -76,7 +72,3 @@ def rows_of(files: tuple[Path, ...], languages: tuple[str, str], columns: dict[s
         say(f"{names[1]!r} is no reference: this model translates into {target}.")
         return [Parallel(row.source, "") for row in found.examples]
     return found.examples
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 from plmlab.data.formats import TABLE_SUFFIXES, read_table
-from plmlab.data.table import Table, as_text
+from plmlab.data.table import Table, as_text, listed
 from plmlab.data.text import decode, read_bytes, suffix
 from plmlab.errors import InputError
 
@@ -94,12 +94,11 @@ def _text_excerpts(path: Path, text: str) -> Iterator[Excerpt]:
 
 def _table_excerpts(path: Path, table: Table) -> Iterator[Excerpt]:
     """A row's passage or, where no column is named as one, all its cells under their headings."""
-    named = [name for name in COLUMNS if name in table][:1]
-    columns = {name: table.column(name) for name in named or table.header}
+    named = [table.index(name) for name in COLUMNS if name in table][:1]
+    headings = [f"{name}: " if name and not named else "" for name in table.header]  # some may repeat
+    columns = {j: list(map(as_text, listed(table.cells[j]))) for j in named or range(len(headings))}
     for i, row in enumerate(table.rows):
-        cells = (
-            column[i] if named else f"{name}: {column[i]}" for name, column in columns.items() if column[i]
-        )
+        cells = (headings[j] + column[i] for j, column in columns.items() if column[i])
         yield from (Excerpt(path, f"row {row}", _tidy(piece)) for piece in PIECE.findall("; ".join(cells)))
 
 

@@ -38,18 +38,27 @@ SPLIT_WORD = re.compile(
 SHARD = re.compile(r"-\d{5}(-of-\d{5})?(-[0-9a-f]+)?(?=\.)|/\d{4}(?=\.parquet)")
 
 
+def _stored(cells: "pd.Series") -> Any:
+    """As Arrow has them or, where Parquet can't hold that, as text."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    try:
+        column = pa.array(cells)
+        pyarrow.parquet.write_table(pa.table([column[:1]], ["trial"]), pa.BufferOutputStream())
+    except (pa.ArrowException, OverflowError, UnicodeError):  # such as texts beside numbers, or pd.cut's bins
+        texts = map(as_text, cells.astype(object).where(cells.notna(), None))
+        return pa.array([text.encode(errors="replace").decode() for text in texts], pa.string())
+    return column
+
+
 def _frame_file(frame: "pd.DataFrame") -> Path:
     import pyarrow as pa
     import pyarrow.parquet
 
-    columns: list[Any] = []
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    for _, cells in frame.items():
-        try:
-            columns.append(pa.array(cells))
-        except (pa.ArrowException, OverflowError):  # such as texts and numbers in one column
-            columns.append(pa.array(list(map(as_text, cells.astype(object).where(cells.notna(), None)))))
+    columns = [_stored(cells) for _, cells in frame.items()]
     names = [str(name) for name in frame.columns]
     digest = hashlib.sha256(json.dumps(names).encode())
     for column in columns:
@@ -160,7 +169,9 @@ def hub_files(source: Source) -> dict[str, Path]:
 
 def as_file(source: Source, split: str = "train") -> str:
     """The path of a file with the same rows. A Hub data set gives that split, or the only one that it has."""
-    if hasattr(source, "columns"):
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "reset_index") or not hasattr(source, "columns"):
+            raise InputError(f"Give a file's name or a pandas DataFrame, not a {type(source).__name__}.")
         return str(_frame_file(source))
     if not (files := hub_files(source)):
         return str(source)

@@ -1,11 +1,13 @@
 """Wording for the terminal."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from wcwidth import wcswidth
 
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 NUMERIC = re.compile(r"[+\-−]?\d[\d.,e+\-]*( \[.*\])?|")
 
 
@@ -27,7 +29,11 @@ def short(path: Path) -> Path:
 
 def printable(text: str) -> str:
     """On one line, and without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    return CONTROLS.sub(" ", text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

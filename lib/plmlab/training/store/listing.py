@@ -1,6 +1,7 @@
 """What the run store holds, finding a run in it by name, and removing one."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -44,7 +45,7 @@ def named(name: str, folders: Sequence[Path]) -> list[Path]:
     """The run with this id or folder; else those whose ids contain `name`, in which `*` is any text."""
     if ((given := Path(name).expanduser()) / RECORD).is_file():
         return [given]
-    pattern = f"*{name.casefold()}*"
+    pattern = re.sub(r"(seed\d+)\*+$", r"\1-*", f"*{name.casefold()}*")  # seed1 is not seed10
     exact = [folder for folder in folders if id_of(folder) == name]
     return exact or [folder for folder in folders if name and fnmatchcase(id_of(folder).casefold(), pattern)]
 
@@ -111,7 +112,7 @@ def remove(names: Sequence[str], store: Path) -> list[str]:
 
 
 def named_in_full(name: str, folders: Sequence[Path], store: Path) -> list[Path]:
-    """No part of an id will do: `seed1` is a part of `seed10`."""
+    """No part of an id will do: it may name more runs than were meant."""
     found = [folder for folder in folders if name in (id_of(folder), folder.name.rpartition("-")[2])]
     if not found:
         similar = listed(map(id_of, named(name, folders)))

@@ -243,6 +243,16 @@ def test_true_labels_are_found_in_a_table_that_resembles_ours(header, tmp_path, 
     assert report(tmp_path / "x.csv")["accuracy"] == (LOGITS.argmax(1) == LABELS).mean()
 
 
+def test_no_temperature_gives_a_chance_to_an_option_that_a_question_lacks(tmp_path, report):
+    header = "question,option,answer,confidence,gold,gold_label,prob_A,prob_B,prob_C\n"
+    rows = [f"Which?,A,x,0.999999,x,{gold},0.999999,1e-06,0\n" for gold in "AAAB"]
+    (tmp_path / "x.csv").write_text(header + "".join(rows))
+    found = report(tmp_path / "x.csv", output=tmp_path / "y.csv")
+    assert "unrounded" not in found["notes"]
+    scaled = pd.read_csv(tmp_path / "y.csv").filter(like="prob_").to_numpy()
+    assert scaled[0] == pytest.approx([0.75, 0.25, 0], abs=1e-5)
+
+
 def test_command_prints_draws_and_loads_no_torch(npz, tmp_path):
     script = (
         "import atexit, sys; from plmlab.cli import main; "

@@ -216,6 +216,7 @@ def test_a_fit_applies_to_arrays_and_tells_how_labelled_rows_fare(plmlab, world)
         ("reviews.csv --model model --accuracy 100", "below 100"),
         ("reviews.csv --model model --accuracy high", "below 100"),
         ("reviews.csv --model model --label negative=bad", "no class 'bad'"),
+        ("reviews.csv --model finetune*seed0 --out .", "No run 'finetune"),
         ("reviews.csv --label a=b", "none is given"),
         ("new.csv --apply reviews.csv", "is no fit"),
         ("new.csv --apply reviews.csv --accuracy 90", "doesn't go with --accuracy"),

@@ -33,6 +33,8 @@ ROLES = ("label", "logits", "probabilities", *USUAL_NAMES)
 NO_SEED = -1
 """The seed of a file that names none, so that it pairs with no numbered one."""
 NO_LABEL = -1
+ABSENT = -1e6
+"""The logit of an option that a question lacks, so that no temperature gives it a chance."""
 
 
 class Layout(NamedTuple):
@@ -179,7 +181,11 @@ def _read_ours(table: Table, given: Mapping[str, str], ours: Layout) -> tuple[Lo
     roles = {"label": label} | {
         role: role for role in ("seed", "id") if role in {*table.header} & {*ours.classes}
     }
-    return _read_table(replace(table, cells=columns, notes=tuple(notes)), roles | dict(given), ours)
+    found, said = _read_table(replace(table, cells=columns, notes=tuple(notes)), roles | dict(given), ours)
+    if "question" in table.header and found.headings == ours.headings:
+        is_gold = np.arange(len(found.classes)) == found.labels[:, None]
+        found.logits[(table.numbers(ours.headings) == 0) & ~is_gold] = ABSENT
+    return found, said
 
 
 def _are_the_likeliest(table: Table, written: Sequence[str], ours: Layout) -> bool:

@@ -176,7 +176,7 @@ def find_classifier(name: str, out: Path | None) -> str:
     given, store = Path(name).expanduser(), (out or project_folder()).expanduser() / "runs"
     if given.is_dir() and not named(name, []):
         return str(given.resolve())
-    if named(name, finished_in(store)):
+    if "*" in name or named(name, finished_in(store)):
         folder = find_model(name, store).resolve()
         say(f"Run: {folder.parent.name}")  # a model's own name may be a part of a run's id
         return str(folder)

@@ -66,7 +66,7 @@ def planned(notebook, values):
     }
     with (
         mock.patch.dict("os.environ", Options(dry_run=True).environment()),
-        mock.patch("plmlab.crosslingual.diagrams.draw_objectives", lambda *kinds: plt.figure()),  # slow
+        mock.patch("plmlab.crosslingual.diagrams.draw_objectives", side_effect=lambda *kinds: plt.figure()),
         mock.patch.multiple(Lab, **replaced),
     ):
         for cell in document.cells[: max(tagged(document, "runs"), default=-1) + 1]:

@@ -35,3 +35,7 @@ def test_markup_is_escaped_in_html():
     page = tables.to_html(pd.DataFrame({"<i>": ["<script>$x$</script>"]}))
     assert "&lt;script&gt;$x$" in page
     assert "<i>" not in page
+
+
+def test_a_lone_carriage_return_starts_no_row():
+    assert tables.to_csv(pd.DataFrame({"a\rb": ["one\r=two"]})) == '"a\nb"\n"one\n=two"\n'

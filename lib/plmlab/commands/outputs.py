@@ -81,8 +81,7 @@ def with_probabilities(
 def write_frame(frame: "pd.DataFrame", output: Path | None) -> None:
     from plmlab.reporting.tables import to_csv
 
-    # The csv module of some Pythons leaves a lone carriage return unquoted, where it would start a row.
-    text = to_csv(frame.replace(r"\r(?!\n)", "\n", regex=True))
+    text = to_csv(frame)
     if output:
         write_text(output, text)
         say(f"Wrote {len(frame):,} rows to {output}.")

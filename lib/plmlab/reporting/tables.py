@@ -29,12 +29,14 @@ def unguard(cell: str) -> str:
 
 def to_csv(frame: pd.DataFrame) -> str:
     def written(cell: object) -> object:
-        return (
-            round(cell, DIGITS) + 0.0 if isinstance(cell, float) else guard(cell)
-        )  # + 0.0 turns -0.0 to 0.0
+        if isinstance(cell, float):
+            return round(cell, DIGITS) + 0.0  # + 0.0 turns -0.0 to 0.0
+        if isinstance(cell, str):  # csv leaves a lone carriage return unquoted, and that would start a row
+            cell = re.sub(r"\r(?!\n)", "\n", cell)
+        return guard(cell)
 
     rows = [[written(cell) for cell in row] for row in frame.astype(object).itertuples(index=False)]
-    safe = pd.DataFrame(rows, columns=[guard(name) for name in frame.columns], dtype=object)
+    safe = pd.DataFrame(rows, columns=[written(name) for name in frame.columns], dtype=object)
     return safe.to_csv(index=False, lineterminator="\n")
 
 

@@ -17,11 +17,11 @@
 
 # The part of deciding.yaml's experiment that has been run.
 03_cet_training:
-  dataset: [csqa, obqa]
-  seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
+  dataset: [obqa]
+  seeds: [10, 11, 12, 13, 14, 15]
   methods: [finetune, cet, blind, half]
   controls: []
-  seed_limits: {csqa: 3, obqa: 6, blind: 5, half: 5, ablations: 1}
+  seed_limits: {blind: 5, half: 5, ablations: 1}
   further_seeds: [0, 1]
   ablations: {input_format: [all_option]}
   auto_ablation_rows: 2000

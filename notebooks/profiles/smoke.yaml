@@ -8,6 +8,9 @@
   learning_rate: 1.0e-3
   recipe: {}
 
+03_cet_baselines:
+  rivals: [bss, r3f, mixout, recadam:midpoint=1, childtune_f, childtune_d, reinit:layers=1, noisytune]
+
 03_cet_training:
   controls: [random, blind, half]
   ablations: {k: [1], w0: [0.5], input_format: [all_option]}

@@ -6,7 +6,8 @@ import pytest
 from planting import ROOT, judged_claims, with_arrays
 from plmlab.training.store.record import read_record
 
-FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "further_seeds": None, "seed_limits": {}, "controls": ["random"]}
+FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "further_seeds": None, "seed_limits": {}}
+FIVE_SEEDS |= {"dataset": ["csqa", "obqa"], "controls": ["random"]}
 LARGE = "CET beats fine-tuning on OpenBookQA with the larger model"
 ROWS = 400
 

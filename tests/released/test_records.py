@@ -13,7 +13,8 @@ from plmlab.training.store.record import read_record
 from released.examples import RELEASE
 
 
-def test_each_record_opens_and_reuse_finds_it_for_its_own_run(tmp_path):
+def test_each_record_opens_and_reuse_finds_it_for_its_own_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # away from the folders that stand in for Hub models
     folders = []
     for line in gzip.decompress((RELEASE / "records.jsonl.gz").read_bytes()).splitlines():
         stored = json.loads(line)

@@ -113,7 +113,7 @@ def test_the_front_page_has_the_answer_its_primary_claims_and_one_figure(out):
         "## Causal Effect Tuning: not decided yet",
         "**Does CET gain?** CET gains",
         "It rests on gain-model, with 3 seeds.",
-        "The deciding experiment has yet to run.",
+        "The deciding experiment is unfinished.",
         r"| It gains | **[inconclusive](gain.csv)**, underpowered | −0.40 \[−3.00, +2.80\] | +2.64 | 3 |",
         "| It scales | **not tested** |",
         "(../../figures/cpu/gains.png)",

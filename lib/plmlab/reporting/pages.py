@@ -190,9 +190,7 @@ class Pages:
             return ""
         waits = self.report.deciding_command(still_open(study.main_claims))
         said = markdown_text(trust(study.main_claims, study.with_role("control"), study.models))
-        return f"*How far to trust it:* {said}" + (
-            " The deciding experiment has yet to run." if waits else ""
-        )
+        return f"*How far to trust it:* {said}" + (" The deciding experiment is unfinished." if waits else "")
 
     def _claims(self, claims: Sequence[Any], *, reasons: bool = True) -> str:
         """The verdict comes second, where a narrow screen still shows it."""

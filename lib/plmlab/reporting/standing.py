@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from plmlab.reporting.claims import MARGIN
 
 DECIDING_SEEDS = 5
-CONTROL_OUTCOMES = {"supported": "passed", "contradicted": "failed", "inconclusive": "still open"}
+CONTROL_OUTCOMES = {"supported": "passed", "contradicted": "failed", "inconclusive": "not passed"}
 
 
 class State(NamedTuple):
@@ -87,7 +87,7 @@ def trust(claims: Sequence[Any], controls: Sequence[Any], models: Sequence[str])
         sentences += [f"It rests on {listed(models)}, with {basis}." if models else f"It rests on {basis}."]
     sentences += [f"{tally(states).capitalize()}."]
     if controls and seeds:
-        outcomes = Counter(CONTROL_OUTCOMES.get(control.verdict, control.verdict) for control in controls)
+        outcomes = Counter(map(outcome_of, controls))
         sentences += [
             f"Controls: {', '.join(f'{count} {word}' for word, count in sorted(outcomes.items()))}."
         ]
@@ -127,3 +127,9 @@ def remedy(claim: Any, needs: str) -> str:
     return needs or (
         "An experiment that passes its control." if state == UNCONTROLLED else "More seeds or rows."
     )
+
+
+def outcome_of(control: Any) -> str:
+    if control.reading == "too few seeds":
+        return "still open"
+    return CONTROL_OUTCOMES.get(control.verdict, control.verdict)

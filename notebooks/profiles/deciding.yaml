@@ -22,21 +22,21 @@
   seeds: [10, 11, 12]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
 
-# Primary (5 seeds), each on the mean of SNLI and QQP: temperature scaling lowers ECE, in domain and outside it together;
-# ECE is higher in another domain; label smoothing lowers it there; Mixup costs accuracy in domain. ECE has ten bins of
-# equal width, and both metrics are on the test rows.
+# Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
+# MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are
+# on the test rows. Word-level Mixup is exploratory.
 # Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor.
 # It scores the last checkpoint, since the one of least dev loss is chosen for not being too sure.
 04_calibration:
-  dataset: [snli, qqp]
-  auto_rows: {train: 20000}
-  methods: [finetune, smoothing, mixup, mixup_smoothing, guided, mixup:layer=words]
+  dataset: [snli]
+  auto_rows: {dev: 3000}
+  methods: [finetune, smoothing, mixup, mixup:layer=words]
   seeds: [10, 11, 12, 13, 14]
-  seed_limits: {guided: 3, mixup:layer=words: 3}
-  epochs: 3
+  seed_limits: {mixup:layer=words: 1}
+  epochs: 2
   batch_size: 32
-  learning_rate: 1.0e-4
-  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, checkpoint: last}
+  learning_rate: 2.0e-4
+  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, evaluate_every: 1126, checkpoint: last}
 
 # Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
 # whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.

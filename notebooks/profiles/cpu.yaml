@@ -74,19 +74,26 @@
   ablation_layers: 4
   left_out: ""
 
+# Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
+# MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are
+# on the test rows. Word-level Mixup is exploratory.
+# Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor.
+# It scores the last checkpoint, since the one of least dev loss is chosen for not being too sure.
 04_calibration:
-  bert_seeds: true
-  dataset: [snli, qqp]
-  model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
-  auto_rows: {train: 3200, dev: 1000, test: 1500}
-  more_seeds: [1, 2]
-  more_seeds_for: [finetune]
+  dataset: [snli]
+  auto_rows: {dev: 3000}
+  methods: [finetune, smoothing, mixup, mixup:layer=words]
+  seeds: [10, 11, 12, 13, 14]
+  seed_limits: {mixup:layer=words: 1}
   epochs: 2
   batch_size: 32
-  learning_rate: 5.0e-5
-  recipe: {warmup: 0.1, weight_decay: 0}
-  recipes:
-    FacebookAI/roberta-base: {learning_rate: 3.0e-5, weight_decay: 0.1}
+  learning_rate: 2.0e-4
+  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, evaluate_every: 1126, checkpoint: last}
+  bert_seeds: true
+  # Hours by themselves. To leave them out: --set larger={}
+  larger:
+    google-bert/bert-base-uncased: {epochs: 2, learning_rate: 5.0e-5, warmup: 0.1, weight_decay: 0}
+    FacebookAI/roberta-base: {epochs: 2, learning_rate: 3.0e-5, warmup: 0.1, weight_decay: 0.1}
 
 07_grounded_generation:
   encoder: sentence-transformers/all-MiniLM-L6-v2

@@ -22,17 +22,14 @@
   seeds: [10, 11, 12]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
 
-# Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
-# MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are
-# on the test rows. Word-level Mixup is exploratory.
-# Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor.
-# It scores the last checkpoint, since the one of least dev loss is chosen for not being too sure.
+# cpu.yaml has the primary claims and their controls, on SNLI. This repeats them on the mean of SNLI and QQP, and gives the
+# exploratory methods their seeds.
 04_calibration:
-  dataset: [snli]
+  dataset: [snli, qqp]
   auto_rows: {dev: 3000}
-  methods: [finetune, smoothing, mixup, mixup:layer=words]
+  methods: [finetune, smoothing, mixup, mixup_smoothing, guided, mixup:layer=words]
   seeds: [10, 11, 12, 13, 14]
-  seed_limits: {mixup:layer=words: 1}
+  seed_limits: {guided: 3, mixup:layer=words: 3}
   epochs: 2
   batch_size: 32
   learning_rate: 2.0e-4

@@ -8,7 +8,7 @@ import pytest
 from planting import judged_claims
 from plmlab.calibration.claims import BOTH, published_gap
 from plmlab.cet import ChoiceRun
-from plmlab.data import Data
+from plmlab.data import Data, resolve
 from plmlab.models.source import Model
 from plmlab.notebook import Lab
 from plmlab.training.run import Score
@@ -71,10 +71,12 @@ def claims_of(world, out, better=None, **parameters):
     def plant(run, committed):
         if not hasattr(run, "method"):  # one of the fully trained models
             return record_of(run, *world["finetune"][:3])
+        if run.model.name == "larger":
+            return record_of(run, *REVERSED[run.method.name])
         words = run.method.settings.get("layer") == "words"
         return record_of(run, *world["mixup:layer=words" if words else run.method.name])
 
-    settings = {"dataset": ["snli"], "model": ["m"], "recipes": {}, "more_seeds": [], "seed_limits": {}}
+    settings = {"dataset": ["snli"], "model": ["m"], "larger": {}, "seed_limits": {}}
     settings |= {"seeds": [0, 1, 2], "methods": list(world)} | parameters
     with mock.patch.object(Lab, "records_of", return_value=list(cet_records(better)) if better else []):
         return judged_claims("04", plant, out, **settings)
@@ -97,6 +99,14 @@ def test_reversed_effects_are_contradicted(tmp_path):
     holding = {text for text, claim in claims.items() if claim.role == "control"} | {SMOOTHED_FIT}
     expected = {text: "supported" if text in holding else "contradicted" for text in claims}
     assert {text: claim.verdict for text, claim in claims.items()} == expected
+
+
+def test_the_larger_models_have_no_say_in_a_verdict(tmp_path):
+    world = {method: AS_CLAIMED[method] for method in ("finetune", "smoothing", "mixup")}
+    claims = claims_of(world, tmp_path, bert_seeds=False, larger={"larger": {}}, larger_data=["snli"])
+    assert [(claims[text].verdict, claims[text].seeds) for text in primaries(claims)] == [
+        ("supported", 3)
+    ] * 4
 
 
 def test_a_modest_model_fails_its_control_and_leaves_the_claims_open(tmp_path):
@@ -126,3 +136,15 @@ def test_on_a_users_file_nothing_is_published_and_no_other_model_is_judged(tmp_p
     tested = [claim for claim in claims.values() if claim.table]
     assert [(claim.role, claim.verdict) for claim in tested][2:] == [("primary", "supported")]
     assert {claim.published for claim in claims.values()} == {None}
+
+
+def test_training_rows_in_the_other_domains_file_are_counted(tmp_path):
+    for name, rows in {"mine.csv": range(30), "other.csv": range(100, 130)}.items():
+        (tmp_path / name).write_text("text,label\n" + "".join(f"row {i},{i % 3}\n" for i in rows))
+    training = resolve(tmp_path / "mine.csv", profile="quick").load().train
+    with (tmp_path / "other.csv").open("a") as other:
+        other.writelines(f"{row.text.upper()}!,{row.label}\n" for row in training[:4])
+    files = {"dataset": [str(tmp_path / "mine.csv")], "shifted_file": str(tmp_path / "other.csv")}
+    with mock.patch.object(Lab, "note") as note:
+        claims_of({"finetune": AS_CLAIMED["finetune"]}, tmp_path, **files)
+    note.assert_any_call("other.csv: 4 rows are also in train. Scores on them will be too high.")

@@ -55,6 +55,12 @@ def _input_of(example: Any) -> bytes:
     return hashlib.sha256(repr(texts).encode()).digest()[:16]
 
 
+def count_seen(rows: Sequence[Any], training: Sequence[Any]) -> int:
+    """How many of `rows` are also in `training`, case, spacing and punctuation aside."""
+    trained_on = set(map(_input_of, training))
+    return sum(_input_of(row) in trained_on for row in rows)
+
+
 def _answered(files: Sequence[Path], task: Task, file: Understood, notes: list[str]) -> list[Any]:
     path, role = files[0], ANSWER_ROLE[task]
     kept = [row for row in file.examples if has_answer(row)]
@@ -128,10 +134,9 @@ def load_files(user: UserFiles, unchanged_since: Stamps) -> Splits[Any]:
         notes.append(f"{user.train[0].name} is split with seed {user.split_seed}: {sizes}.")
     if user.train == user.dev == user.test:  # as a study names a file from another domain
         notes.append(f"{user.train[0].name} is tested on whole, which is fair only if nothing trains on it.")
-    elif held_out := [split for split in given if split != "train"]:
-        trained_on = set(map(_input_of, parts["train"]))
-        for split in held_out:
-            if seen := sum(_input_of(row) in trained_on for row in parts[split]):
+    else:
+        for split in given:
+            if split != "train" and (seen := count_seen(parts[split], parts["train"])):
                 notes.append(
                     f"{given[split][0].name}: {seen:,} of {len(parts[split]):,} {split} rows are also in "
                     "train, case, spacing and punctuation aside. Scores on them will be too high."

@@ -125,9 +125,8 @@ def _read_arrays(path: Path, like: Layout | None) -> tuple[Logits, list[str]]:
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError):
         raise InputError(f"{path} is no .npz file of plain numbers, or is damaged. {how}") from None
     if unlabelled := like and "logit" in arrays and "label" not in arrays:
-        arrays["label"] = (
-            arrays["logit"].argmax(-1) if arrays["logit"].size else np.zeros(0)
-        )  # for the checks
+        # Stand-ins, so that the logits can be checked as usual.
+        arrays["label"] = arrays["logit"].argmax(-1) if arrays["logit"].size else np.zeros(0)
     if not {"logit", "label"} <= arrays.keys():
         raise InputError(f"{path} needs the arrays 'logits' and 'labels', but holds {listed(members)}. {how}")
 

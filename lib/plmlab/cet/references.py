@@ -24,9 +24,8 @@ BLOCK_CELLS = 2**24  # similarities held at once: 128 MB
 GRID = 2.0**24
 BELOW_ONE = 1 - 2.0**-24
 
-Neighbourhood = tuple[
-    np.ndarray, np.ndarray, np.ndarray
-]  # rows with one answer; candidates; their similarities
+Neighbourhood = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The rows with one answer, their candidates, and those candidates' similarities."""
 
 
 def normalise(answer: str) -> str:

@@ -7,9 +7,7 @@ from torch import Tensor, nn
 
 from plmlab.crosslingual.network import Batch, Network
 from plmlab.crosslingual.objective import Example, NewModule, views_of
-from plmlab.crosslingual.views import (
-    View,
-)
+from plmlab.crosslingual.views import View
 
 
 class Decoding(NewModule):

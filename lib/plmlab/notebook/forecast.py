@@ -7,6 +7,7 @@ from typing import Any
 
 from plmlab.data import Choice, Data, Labelled
 from plmlab.events import duration
+from plmlab.notebook.concerns import trained_on
 from plmlab.training.recipe import Precision
 from plmlab.training.run import Run, parts_of
 
@@ -42,9 +43,7 @@ def forecast(pending: Sequence[Run]) -> str:
 
 def seconds_for(run: Any) -> float | None:
     """For a run with a recipe. None if there is no telling the size of its data or model."""
-    # A run's first field with data is what it trains on.
-    fields = ([part for part in parts_of([value]) if isinstance(part, Data)] for _, value in run)
-    sets = [rows_of(data) for data in next(filter(None, fields), [])]
+    sets = [rows_of(data) for data in trained_on(run)]
     train = [row for examples, _ in sets for row in examples]
     if not train or not (shape := shape_of(run)):
         return None

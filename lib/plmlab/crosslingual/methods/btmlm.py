@@ -7,15 +7,7 @@ from torch import Tensor
 
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objective import Example, Objective
-from plmlab.crosslingual.views import (
-    Pair,
-    View,
-    Vocabulary,
-    across,
-    joined,
-    masked,
-    plain,
-)
+from plmlab.crosslingual.views import Pair, View, Vocabulary, across, joined, masked, plain
 
 
 class BTMLM(Objective):

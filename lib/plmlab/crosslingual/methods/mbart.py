@@ -5,14 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from plmlab.crosslingual.decoder import Decoding
-from plmlab.crosslingual.views import (
-    Pair,
-    View,
-    Vocabulary,
-    causal,
-    plain,
-    share_of,
-)
+from plmlab.crosslingual.views import Pair, View, Vocabulary, causal, plain, share_of
 
 MBART_RATE, MBART_SPAN = 0.35, 3.5
 

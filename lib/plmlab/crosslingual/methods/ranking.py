@@ -10,12 +10,7 @@ from torch.nn import functional as F
 from plmlab.crosslingual.contrast import Contrast
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objective import Example, Objective, views_of
-from plmlab.crosslingual.views import (
-    Pair,
-    View,
-    Vocabulary,
-    plain,
-)
+from plmlab.crosslingual.views import Pair, View, Vocabulary, plain
 from plmlab.models.inputs import on_device
 
 

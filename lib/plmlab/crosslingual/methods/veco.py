@@ -8,10 +8,7 @@ from torch import Tensor, nn
 from plmlab.crosslingual.methods.mlm import MLM
 from plmlab.crosslingual.network import Batch, Network
 from plmlab.crosslingual.objective import Example, NewModule, views_of
-from plmlab.crosslingual.views import (
-    View,
-    plain,
-)
+from plmlab.crosslingual.views import View, plain
 
 
 class VECO(MLM, NewModule):

@@ -11,9 +11,7 @@ from plmlab.crosslingual.contrast import Contrast
 from plmlab.crosslingual.methods.ranking import Ranking
 from plmlab.crosslingual.network import Batch, Network
 from plmlab.crosslingual.objective import Example, Objective, views_of
-from plmlab.crosslingual.views import (
-    View,
-)
+from plmlab.crosslingual.views import View
 from plmlab.models.inputs import on_device
 from plmlab.training import devices
 

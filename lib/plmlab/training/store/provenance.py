@@ -26,12 +26,10 @@ def commit() -> str:
         ).stdout
 
     try:
-        git(
-            "ls-files", "--error-unmatch", "__init__.py"
-        )  # an installed copy may lie in someone else's repository
-        return git("rev-parse", "--short=12", "HEAD").strip() + (
-            "-dirty" if git("status", "--porcelain", ".") else ""
-        )
+        # An installed copy may lie in someone else's repository.
+        git("ls-files", "--error-unmatch", "__init__.py")
+        state = "-dirty" if git("status", "--porcelain", ".") else ""
+        return git("rev-parse", "--short=12", "HEAD").strip() + state
     except (OSError, subprocess.CalledProcessError):
         return f"v{version('plmlab')}"
 

@@ -57,7 +57,8 @@ def test_scores_records_and_stamps(new_lab, results):
     assert scores.loc[0, ["run", "variant", "seed", "value"]].tolist() == [record.id, "k=1,scaled", 3, 0.5]
     stamp = pd.read_csv(results / "toy.csv")["setup"][0]
     assert (
-        stamp == "profile: smoke · model: no-model · data: obqa (built-in sample, model-written) · seeds: 3"
+        stamp == "profile: smoke · model: no-model · data: obqa (built-in sample, model-written)"
+        " · seeds: number 3 alone"
     )
     (published,) = new_lab().records_of("00_toy")
     assert (published.id, published.texts, record.texts) == (record.id, {}, {"said": ["private"]})

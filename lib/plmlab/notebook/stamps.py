@@ -40,6 +40,8 @@ def describe_seeds(runs: Sequence[Run]) -> list[str]:
 
 
 def span_of(seeds: list[int]) -> str:
+    if len(seeds) == 1 and seeds[0] > 1:  # "seeds: 10" would pass for a count
+        return f"number {seeds[0]} alone"
     unbroken = len(seeds) > 3 and seeds[-1] - seeds[0] == len(seeds) - 1
     return f"{seeds[0]} to {seeds[-1]}" if unbroken else ", ".join(map(str, seeds))
 

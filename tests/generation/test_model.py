@@ -7,7 +7,9 @@ from transformers import T5ForConditionalGeneration
 from plmlab.errors import InputError
 from plmlab.generation import SegmentedT5, load_generator
 from plmlab.generation.design import T5, Design, Size
+from plmlab.generation.experiment import TeacherForcing
 from plmlab.generation.model import MAX_SEGMENTS, MAX_TOKENS, number_segments
+from plmlab.models.seq2seq import Pair
 from plmlab.models.tiny import EOS, PAD
 
 TINY = T5(name="tiny-t5")
@@ -151,3 +153,23 @@ def test_input_over_the_limit_is_refused(checkpoint, tokens, length):
 def test_another_kind_of_model_is_refused(name):
     with pytest.raises(InputError, match="but this needs"):
         T5(name=name).fingerprint()
+
+
+@pytest.mark.parametrize("reading", ["independent", "cross_segment", "full", "knowledge"])
+@pytest.mark.parametrize("longest_target", [4, 8, 19])  # as long as no input, as a segment, and as a source
+def test_skipping_padding_changes_no_loss_or_gradient(checkpoint, reading, longest_target, monkeypatch):
+    model = built(checkpoint, reading=reading)
+    if reading == "cross_segment":
+        switched_on(model)
+    pairs = [
+        Pair((40, 41, EOS, *range(50, 65), EOS), (70, EOS)),
+        Pair((42, EOS, 43, 44, EOS), (*range(80, 79 + longest_target), EOS)),
+    ]
+
+    def loss_and_gradients():
+        loss, count = TeacherForcing(model, pairs).loss(pairs, None)
+        return loss, count, torch.autograd.grad(loss, list(model.parameters()))
+
+    ours = loss_and_gradients()
+    monkeypatch.setattr("plmlab.models.fast.saves_arithmetic", lambda device: False)
+    torch.testing.assert_close(ours, loss_and_gradients(), atol=1e-4, rtol=1e-4)

@@ -18,7 +18,17 @@ from plmlab.generation.knowledge import Distance, Knowledge
 from plmlab.generation.metrics import answer_scores, normaliser_for, references_of, rouge_scores
 from plmlab.generation.model import SegmentedT5
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.models.seq2seq import Ids, Pair, check_characters, pad_sources, pair_losses
+from plmlab.models.seq2seq import (
+    IGNORED,
+    Ids,
+    Pair,
+    check_characters,
+    make_batch,
+    pad_sources,
+    pair_losses,
+    token_losses,
+)
+from plmlab.models.unpadded import skipping_padding
 from plmlab.training.loop import train
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Precision, Recipe
@@ -43,7 +53,13 @@ class TeacherForcing(Method[Pair]):
         return group.tokens
 
     def loss(self, groups: Sequence[Pair], step: Step) -> tuple[Tensor, float]:
-        return pair_losses(self.model, groups).sum(), sum(len(pair.target) for pair in groups)
+        batch = make_batch(self.model, groups)
+        real = batch.labels != IGNORED
+        with skipping_padding(self.model, batch.attention_mask, real):
+            inputs = batch.input_ids, batch.attention_mask, batch.decoder_input_ids
+            logits = self.model(*inputs, use_cache=False).logits
+        labels = batch.labels if logits.ndim == 3 else batch.labels[real]
+        return token_losses(logits, labels).sum(), batch.label_count
 
 
 def loss_rows(model: SegmentedT5, pairs: Sequence[Pair], precision: Precision = "auto") -> np.ndarray:

@@ -15,6 +15,7 @@ from transformers.models.t5.modeling_t5 import T5Stack
 from plmlab.errors import InputError, check_known
 from plmlab.generation.methods.cross_segment import CrossSegmentAttention
 from plmlab.generation.methods.knowledge_attention import knowledge_attention
+from plmlab.models.unpadded import real_tokens_only
 
 MAX_TOKENS = 16_384
 MAX_SEGMENTS = 512
@@ -104,7 +105,8 @@ class SegmentEncoder(InitialisedLikeT5, T5Stack):
         for indices in alike.values():
             ids = pad_sequence([pieces[index] for index in indices], batch_first=True)
             mask = pad_sequence([torch.ones_like(pieces[index]) for index in indices], batch_first=True)
-            states = super().forward(input_ids=ids, attention_mask=mask, return_dict=True).last_hidden_state
+            with real_tokens_only(mask):
+                states = super().forward(ids, attention_mask=mask, return_dict=True).last_hidden_state
             encoded |= {i: row[: len(pieces[i])] for i, row in zip(indices, states.unbind(), strict=True)}
         joined = torch.cat([encoded[index] for index in range(len(pieces))])
         states = joined.new_zeros(*input_ids.shape, joined.shape[-1]).index_put((real,), joined)

@@ -21,19 +21,40 @@ def skipping_padding(model: Any, source_mask: Tensor, target_mask: Tensor) -> Ab
     return nullcontext()
 
 
-class SkippingPadding(TorchFunctionMode):
-    """Within it, linear layers see only real tokens and give 0 at padding, and dropout is `fast`'s.
+def real_tokens_only(mask: Tensor) -> AbstractContextManager[Any]:
+    """The same for an encoder alone, in training or not."""
+    return RealTokensOnly(mask) if fast.saves_arithmetic(mask.device) else nullcontext()
 
-    The masks are (rows, length). The output layer gives the real target tokens alone: (tokens, vocabulary).
-    """
+
+class RealTokensOnly(TorchFunctionMode):
+    """Within it, linear layers see only real tokens and give 0 at padding. The masks are (rows, length)."""
+
+    def __init__(self, *masks: Tensor) -> None:
+        super().__init__()
+        self.real = {mask.shape: mask.flatten().nonzero()[:, 0] for mask in masks}
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is F.linear and args[0].shape[:-1] in self.real:
+            return self.linear(*args)
+        return function(*args, **kwargs or {})
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        rows, real = x.flatten(0, 1), self.real[x.shape[:-1]]
+        y = F.linear(rows.index_select(0, real), weight, bias)
+        return y.new_zeros(len(rows), len(weight)).index_copy_(0, real, y).unflatten(0, x.shape[:2])
+
+
+class SkippingPadding(RealTokensOnly):
+    """Dropout is `fast`'s, and the output layer gives the real target tokens alone: (tokens, vocabulary)."""
 
     def __init__(self, model: Any, source_mask: Tensor, target_mask: Tensor) -> None:
-        super().__init__()
         self.output_weight = model.get_output_embeddings().weight
         self.targets = target_mask.flatten().nonzero()[:, 0]
         if source_mask.shape == target_mask.shape:  # an input's shape then doesn't tell its side
             source_mask = target_mask = source_mask.bool() | target_mask
-        self.real = {mask.shape: mask.flatten().nonzero()[:, 0] for mask in (source_mask, target_mask)}
+        super().__init__(source_mask, target_mask)
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -45,17 +66,9 @@ class SkippingPadding(TorchFunctionMode):
         if function is F.embedding and args[1] is self.output_weight:
             # Added to the output layer's gradient, this spares two tables of zeros in every pass.
             return F.embedding(args[0], args[1], kwargs["padding_idx"], sparse=True)
-        if function is F.linear and args[0].shape[:-1] in self.real:
-            return self.linear(*args)
-        return function(*args, **kwargs or {})
+        return super().__torch_function__(function, types, args, kwargs)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        real = self.targets if weight is self.output_weight else self.real[x.shape[:-1]]
-        y = F.linear(x.flatten(0, 1).index_select(0, real), weight, bias)
         if weight is self.output_weight:
-            return y
-        return (
-            y.new_zeros(x.shape[0] * x.shape[1], len(weight))
-            .index_copy_(0, real, y)
-            .unflatten(0, x.shape[:2])
-        )
+            return F.linear(x.flatten(0, 1).index_select(0, self.targets), weight, bias)
+        return super().linear(x, weight, bias)

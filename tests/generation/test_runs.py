@@ -122,6 +122,15 @@ def test_a_model_that_training_did_not_improve_is_not_kept_and_still_answers(fin
         unkept.load(finish(unkept))
 
 
+def test_the_last_checkpoint_is_kept_and_never_taken_for_step_0(finish):
+    recipe = Recipe(steps=2, learning_rate=1e-2, checkpoint="last")
+    run = GenerationRun(experiment="x", data=DIALOGUES, design=DESIGN, recipe=recipe, max_target=2, keep=True)
+    model, _ = run.load(finish(run))
+    assert model.encoder.cross_segment.o.weight.any()
+    with pytest.raises(InputError, match="has not kept its model"):
+        run.replace(keep=False).load(finish(run.replace(keep=False)))
+
+
 def test_a_users_recall_tells_a_number_from_its_negative(tmp_path, finish):
     data = users_data(
         tmp_path, "question,answer,context\nHow cold?,-5,Cold is 5.\n几点？,七点,火车七点出发。\n"

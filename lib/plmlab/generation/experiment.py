@@ -221,7 +221,8 @@ class GenerationRun(Run):
         )
         cut = sum(pair.target[-1] != tokenizer.eos_token_id for pair in pairs)
         result.curve = history.curve
-        result.info |= {"best_step": history.best_step, "train_rows": len(pairs), "cut_targets": cut}
+        scored_step = history.steps if history.best_step is None else history.best_step
+        result.info |= {"best_step": scored_step, "train_rows": len(pairs), "cut_targets": cut}
 
     def _pairs(self, tokenizer: Any, split: str, work: Work) -> list[Pair]:
         if not (rows := getattr(self.data.load(), split)):

@@ -97,13 +97,14 @@
 # beat none at step 0, and Fusion-in-Decoder beats no passage.
 # Exploratory (3 seeds): MLM against none and against MLM + NSP; E2E's slots that are missed or invented.
 07_grounded_generation:
-  seeds: [10, 11, 12, 13, 14]
-  seed_limits: {pretraining: 3, decoding: 3}
+  seeds: [0, 1, 2, 3, 4]
+  seed_limits: {full: 3, truncated: 1, pretraining: 3, decoding: 3}
   skip: [segments, cost]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
   distance: {auto: {dev: 200, test: 500, steps: 1000}, batch_size: 6, evaluate_every: 200}
-  knowledge: {auto: {train: 400, dev: 48, test: 800}, learning_rate: 2.0e-4, evaluate_every: 25}
-  sources: [none]
+  knowledge: {auto: {train: 1000, dev: 8, test: 500, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
+  sources: [none, random, gold]
+  step_0_only: [concatenated, random, gold]
   objectives: [mlm, mlm_nsp]
   small: {width: 128, layers: 2}
   mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}

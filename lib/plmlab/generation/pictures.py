@@ -37,11 +37,13 @@ def draw_attention(record: Record, names: Sequence[str], title: str) -> Figure:
 
 def draw_scores(series: Mapping[str, Mapping[str, Estimate]], label: str, title: str) -> Figure:
     """A row for each arm, with a dot for each series, such as before and after training."""
-    rows = max(map(len, series.values()))
+    arms = dict.fromkeys(arm for scores in series.values() for arm in scores)
+    rows = len(arms)
     figure, axis = plt.subplots(figsize=(7, 1.2 + rows * (0.2 + 0.12 * len(series))))
     for i, (name, scores) in enumerate(series.items()):
         offset = min(0.24, 0.7 / len(series)) * (i - (len(series) - 1) / 2)
-        plot_intervals(axis, scores, offset=offset, label=name, marker=MARKERS[i], color=COLOURS[i])
+        style = {"label": name, "marker": MARKERS[i], "color": COLOURS[i]}
+        plot_intervals(axis, {arm: scores.get(arm) for arm in arms}, offset=offset, **style)
     for border in np.arange(rows - 1) + 0.5:
         axis.axhline(border, color="#C8C8C8", lw=0.8)
     axis.set(xlabel=label)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from plmlab.data import Data
 from plmlab.data.examples import SPLITS
 from plmlab.errors import InputError, check_known
-from plmlab.generation.design import Design
+from plmlab.generation.design import Design, Reading
 from plmlab.generation.experiment import GenerationRun
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Run
@@ -60,7 +60,7 @@ class Shared:
     keep: bool
 
     def __post_init__(self) -> None:
-        check_known("key of seed_limits", self.seed_limits, USUAL)
+        check_known("key of seed_limits", self.seed_limits, [*USUAL, *get_args(Reading)])
         if not 0 < len(self.seeds) == len(set(self.seeds)) or min(self.seed_limits.values(), default=1) < 1:
             raise InputError("Give at least one seed, no seed twice, and no seed limit below 1.")
 
@@ -81,7 +81,8 @@ class Shared:
     def arm(self, run: GenerationRun, keep: bool = False, **design: Any) -> list[GenerationRun]:
         """The run once for each seed, with changes to its design. Untrained, one serves for all seeds."""
         run = run.replace(design=run.design.replace(**design), keep=run.keep or keep)
-        seeds = self.seeds[: self.seed_limits.get(run.experiment) if run.trains else 1]
+        limits = [self.seed_limits.get(key, len(self.seeds)) for key in (run.experiment, run.design.reading)]
+        seeds = self.seeds[: min(limits) if run.trains else 1]
         return [run.replace(seed=seed) for seed in seeds]
 
 

@@ -65,12 +65,13 @@ def with_palette(png: bytes) -> bytes:
     return file.getvalue()
 
 
-def plot_intervals(axes: Axes, estimates: Mapping[str, Estimate], *, offset: float = 0, **style: Any) -> None:
+def plot_intervals(
+    axes: Axes, estimates: Mapping[str, Estimate | None], *, offset: float = 0, **style: Any
+) -> None:
     """One row for each estimate, the first on top: a dot with its 95% interval, or hollow if it has none."""
     rows = np.arange(len(estimates)) + offset
-    values, low, high = (
-        np.array([(cell.value, cell.low, cell.high) for cell in estimates.values()]).reshape(-1, 3).T
-    )
+    cells = [(cell.value, cell.low, cell.high) if cell else [np.nan] * 3 for cell in estimates.values()]
+    values, low, high = np.array(cells).reshape(-1, 3).T
     bare = np.isnan(low)
     style = {"marker": "o", "linestyle": "none", **style}
     hollow: dict[str, Any] = style | {"markerfacecolor": "white"}

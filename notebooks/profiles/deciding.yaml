@@ -101,7 +101,7 @@
   seed_limits: {full: 3, truncated: 1, pretraining: 3, decoding: 3}
   skip: [segments, cost]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  distance: {auto: {dev: 200, test: 500, steps: 1000}, batch_size: 6, evaluate_every: 200}
+  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, evaluate_every: 90, checkpoint: last}
   knowledge: {auto: {train: 1000, dev: 8, test: 500, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
   sources: [none, random, gold]
   step_0_only: [concatenated, random, gold]

@@ -95,21 +95,24 @@
     google-bert/bert-base-uncased: {epochs: 2, learning_rate: 5.0e-5, warmup: 0.1, weight_decay: 0}
     FacebookAI/roberta-base: {epochs: 2, learning_rate: 3.0e-5, warmup: 0.1, weight_decay: 0.1}
 
+# Primary (5 seeds, exact match on the test rows): cross-segment attention beats independent segments on distant answers;
+# knowledge attention beats no passage; and it is no worse than Fusion-in-Decoder, within 3 points.
+# Controls: full attention beats independent segments (3 seeds), and the layer's output passes 5% of its input; retrieved
+# passages beat none at step 0, and Fusion-in-Decoder beats no passage.
+# Exploratory: E2E's slots that are missed or invented (3 seeds); MLM against none and against MLM + NSP (1).
 07_grounded_generation:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  seeds: [0]
-  skip: [distance]
-  readers: []
-  reading: cross_segment
+  seeds: [0, 1, 2, 3, 4]
+  seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 1, decoding: 3}
   sources: [none, random, gold]
+  step_0_only: [concatenated, random, gold]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  knowledge: {auto: {train: 400, dev: 48, test: 300}, learning_rate: 2.0e-4, evaluate_every: 25}
+  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, evaluate_every: 90, checkpoint: last}
+  knowledge: {auto: {train: 1000, dev: 8, test: 1000, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
   segments: {auto: {train: 1200, dev: 64}, evaluate_every: 50}
   pretraining: {auto: {train: 2400, dev: 200}, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
-  decoding: {auto: {train: 3200, dev: 200}, batch_size: 16, evaluate_every: 50}
+  decoding: {auto: {train: 1600, dev: 100, test: 300}, batch_size: 16, evaluate_every: 50}
   small: {width: 128, layers: 2}
   mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}
-  top_k: [5, 50]
-  top_p: [0.5, 0.8, 0.95]
+  objectives: [mlm, mlm_nsp]
   lengths: [256, 512, 1024, 2048, 4096]
   repeats: 3

@@ -1,5 +1,6 @@
 """The two notebooks: which way their claims point, and which runs they plan."""
 
+from collections import defaultdict
 from unittest import mock
 
 import numpy as np
@@ -19,9 +20,8 @@ NO_WORSE = "Knowledge attention is no worse than Fusion-in-Decoder, within a mar
 LEAD = {"truncated": -0.2, "independent": -0.1, "cross_segment": 0.1, "full": 0.0}
 LEAD |= {"knowledge": 0.05, "fusion": 0.0, "concatenated": 0.0}
 ARMS = {
-    "long_input": {"skip": ["cost"], "objectives": ["mlm", "mlm_nsp"], "distance": {}},
-    "retrieved_knowledge": {"readers": ["knowledge", "fusion", "concatenated"], "reading": "knowledge"}
-    | {"beams": [], "top_k": [5], "top_p": [], "encoder": ""},
+    "long_input": {"skip": ["cost"], "seed_limits": {}},
+    "retrieved_knowledge": {"beams": [], "top_k": [5], "top_p": []},
 }
 ROWS = 60
 
@@ -116,6 +116,19 @@ def test_the_deciding_arms_share_seeds_data_and_recipe(tmp_path):
         runs = [run for run in trained if run.experiment == experiment]
         assert sorted(run.seed for run in runs) == sorted([10, 11, 12, 13, 14] * arms)
         assert len({(run.data, run.recipe, run.design.replace(reading="full")) for run in runs}) == 1
+
+
+def test_an_arm_can_have_fewer_seeds_or_no_training(tmp_path):
+    limits = {"seeds": "0,1,2", "seed_limits": "{distance: 2, full: 1}", "step_0_only": "concatenated,gold"}
+    seeds = defaultdict(set)
+    for run in planned(tmp_path, "cpu", **limits):
+        if isinstance(run, GenerationRun) and run.reads:
+            arm = seeds[run.design.reading, getattr(run.reads, "source", "distance")]
+            arm |= {run.seed} if run.recipe else set()
+    assert seeds["independent", "distance"] == {0, 1}
+    assert seeds["full", "distance"] == {0}
+    assert seeds["fusion", "retrieved"] == seeds["knowledge", "random"] == {0, 1, 2}
+    assert {arm for arm in seeds if not seeds[arm]} == {("concatenated", "retrieved"), ("knowledge", "gold")}
 
 
 @pytest.fixture(params=["source,target", "question,answer,context"])

@@ -99,20 +99,20 @@
 # knowledge attention beats no passage; and it is no worse than Fusion-in-Decoder, within 3 points.
 # Controls: full attention beats independent segments (3 seeds), and the layer's output passes 5% of its input; retrieved
 # passages beat none at step 0, and Fusion-in-Decoder beats no passage.
-# Exploratory: E2E's slots that are missed or invented (3 seeds); MLM against none and against MLM + NSP (1).
+# Exploratory (3 seeds): MLM against none and against MLM + NSP; E2E's slots that are missed or invented.
 07_grounded_generation:
   seeds: [0, 1, 2, 3, 4]
-  seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 1, decoding: 3}
+  seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 3, decoding: 3}
   sources: [none, random, gold]
   step_0_only: [concatenated, random, gold]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
   distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, evaluate_every: 90, checkpoint: last}
   knowledge: {auto: {train: 1000, dev: 8, test: 1000, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
   segments: {auto: {train: 1200, dev: 64}, evaluate_every: 50}
-  pretraining: {auto: {train: 2400, dev: 200}, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
-  decoding: {auto: {train: 1600, dev: 100, test: 300}, batch_size: 16, evaluate_every: 50}
+  pretraining: {auto: {train: 1200, dev: 100, test: 250}, segment_length: 32, epochs: 3, batch_size: 16, learning_rate: 2.0e-3}
+  decoding: {auto: {train: 1200, dev: 100, test: 250}, batch_size: 16, evaluate_every: 50}
   small: {width: 128, layers: 2}
-  mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}
+  mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500, dropout: false}
   objectives: [mlm, mlm_nsp]
   lengths: [256, 512, 1024, 2048, 4096]
   repeats: 3

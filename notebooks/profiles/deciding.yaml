@@ -92,20 +92,10 @@
   pair_limits: []
 
 # cpu.yaml has the primary claims and their controls. This repeats them with new seeds, longer training and all test rows.
-# Exploratory (3 seeds): MLM against none and against MLM + NSP; E2E's slots that are missed or invented.
 07_grounded_generation:
   seeds: [10, 11, 12, 13, 14]
-  seed_limits: {pretraining: 3, decoding: 3}
-  skip: [segments, cost]
+  skip: [segments, pretraining, decoding, cost]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
   distance: {auto: {dev: 200, steps: 1000}, batch_size: 6, evaluate_every: 200}
   knowledge: {auto: {train: 400, dev: 48}, learning_rate: 2.0e-4, evaluate_every: 25}
   sources: [none]
-  objectives: [mlm, mlm_nsp]
-  small: {width: 128, layers: 2}
-  mlm_nsp: {steps: 2500, batch_size: 32, learning_rate: 2.0e-3, evaluate_every: 500}
-  pretraining: {auto: {train: 1200, dev: 100}, epochs: 4, batch_size: 16, learning_rate: 2.0e-3, evaluate_every: 75}
-  decoding: {auto: {train: 1600, dev: 100}, batch_size: 16, evaluate_every: 50}
-  beams: []
-  top_k: []
-  top_p: [0.9]

@@ -44,6 +44,7 @@ TYPICAL_TOKENS = {"sentence": 40, "passage": 180}
 class TeacherForcing(Method[Pair]):
     def __init__(self, model: SegmentedT5, pairs: Sequence[Pair]) -> None:
         super().__init__()
+        self.head = model.encoder.cross_segment  # named first, so that `head_learning_rate` reaches it
         self.model, self.pairs = model, pairs
 
     def groups(self, rows: list[int], step: Step) -> list[Pair]:

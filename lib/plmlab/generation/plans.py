@@ -81,6 +81,8 @@ class Shared:
     def arm(self, run: GenerationRun, keep: bool = False, **design: Any) -> list[GenerationRun]:
         """The run once for each seed, with changes to its design. Untrained, one serves for all seeds."""
         run = run.replace(design=run.design.replace(**design), keep=run.keep or keep)
+        if run.recipe and run.design.reading != "cross_segment":  # or a new rate for that layer retrains it
+            run = run.replace(recipe=run.recipe.replace(head_learning_rate=None))
         limits = [self.seed_limits.get(key, len(self.seeds)) for key in (run.experiment, run.design.reading)]
         seeds = self.seeds[: min(limits) if run.trains else 1]
         return [run.replace(seed=seed) for seed in seeds]

@@ -99,14 +99,16 @@
 # knowledge attention beats no passage; and it is no worse than Fusion-in-Decoder, within 3 points.
 # Controls: full attention beats independent segments (3 seeds), and the layer's output passes 5% of its input; retrieved
 # passages beat none at step 0, and Fusion-in-Decoder beats no passage.
-# Exploratory (3 seeds): MLM against none and against MLM + NSP; E2E's slots that are missed or invented.
+# Exploratory: the layer at the shared rate (5 seeds); E2E's slots that are missed or invented (3); MLM against none and
+# against MLM + NSP (1).
 07_grounded_generation:
   seeds: [0, 1, 2, 3, 4]
-  seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 3, decoding: 3}
+  seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 1, decoding: 3}
   sources: [none, random, gold]
   step_0_only: [concatenated, random, gold]
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, evaluate_every: 90, checkpoint: last}
+  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, head_learning_rate: 2.0e-3, evaluate_every: 90,
+             checkpoint: last}
   knowledge: {auto: {train: 1000, dev: 8, test: 1000, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
   segments: {auto: {train: 1200, dev: 64}, evaluate_every: 50}
   pretraining: {auto: {train: 1200, dev: 100, test: 250}, segment_length: 32, epochs: 3, batch_size: 16, learning_rate: 2.0e-3}

@@ -135,10 +135,12 @@ class GenerationRun(Run):
         return 0
 
     def identity(self) -> Identity:
+        layer_rate = self.recipe and self.recipe.head_learning_rate
         parts = [
             f"experiment={self.experiment}",
             self.reads and self.reads.variant,
             self.design.size and f"pretraining={self.start.identity().method if self.start else 'none'}",
+            layer_rate and f"layer_rate={layer_rate:g}",
             not self.recipe and "step=0",
         ]
         variant = ",".join(part for part in parts if isinstance(part, str))

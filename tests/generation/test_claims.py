@@ -69,7 +69,7 @@ def judged(notebook, out, sign=1, lead=LEAD, layer=0.04, seeds=(0, 1, 2)):
     return judged_claims(notebook, plant, out, seeds=list(seeds), **ARMS[notebook])
 
 
-@pytest.mark.parametrize(("notebook", "count"), [("long_input", 13), ("retrieved_knowledge", 11)])
+@pytest.mark.parametrize(("notebook", "count"), [("long_input", 14), ("retrieved_knowledge", 11)])
 def test_planted_effects_support_every_claim(tmp_path, notebook, count):
     assert [claim.verdict for claim in judged(notebook, tmp_path).values()] == ["supported"] * count
 
@@ -110,12 +110,14 @@ def planned(out, profile, **assignments):
     return runs
 
 
-def test_the_deciding_arms_share_seeds_data_and_recipe(tmp_path):
+def test_the_deciding_arms_share_seeds_data_and_all_but_the_layers_rate(tmp_path):
     trained = {run for run in planned(tmp_path, "deciding") if isinstance(run, GenerationRun) and run.recipe}
-    for experiment, arms in (("distance", 4), ("knowledge", 4)):
+    for experiment, arms in (("distance", 5), ("knowledge", 4)):
         runs = [run for run in trained if run.experiment == experiment]
         assert sorted(run.seed for run in runs) == sorted([10, 11, 12, 13, 14] * arms)
-        assert len({(run.data, run.recipe, run.design.replace(reading="full")) for run in runs}) == 1
+        assert len({(run.data, run.design.replace(reading="full")) for run in runs}) == 1
+        assert len({run.recipe.replace(head_learning_rate=None) for run in runs}) == 1
+    assert {run.design.reading for run in trained if run.recipe.head_learning_rate} == {"cross_segment"}
 
 
 def test_an_arm_can_have_fewer_seeds_or_no_training(tmp_path):

@@ -122,6 +122,19 @@ def test_a_model_that_training_did_not_improve_is_not_kept_and_still_answers(fin
         unkept.load(finish(unkept))
 
 
+def test_the_head_rate_reaches_the_cross_segment_layer_alone(finish):
+    """Adam's first step moves each weight by its rate."""
+    recipe = Recipe(steps=1, learning_rate=1e-3, head_learning_rate=0.1, weight_decay=0, checkpoint="last")
+    data = DIALOGUES.replace(train=2, dev=1, test=1)
+    run = GenerationRun(
+        experiment="segments", data=data, design=DESIGN, recipe=recipe, max_target=4, keep=True
+    )
+    encoder = run.load(record := finish(run))[0].encoder
+    assert encoder.cross_segment.o.weight.abs().max().item() == pytest.approx(0.1, rel=0.01)
+    assert encoder.positions.weight.abs().max().item() == pytest.approx(1e-3, rel=0.01)
+    assert "layer_rate=0.1" in record.identity.variant
+
+
 def test_the_last_checkpoint_is_kept_and_never_taken_for_step_0(finish):
     recipe = Recipe(steps=2, learning_rate=1e-2, checkpoint="last")
     run = GenerationRun(experiment="x", data=DIALOGUES, design=DESIGN, recipe=recipe, max_target=2, keep=True)

@@ -2,7 +2,9 @@ import json
 import string
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
@@ -19,6 +21,7 @@ from plmlab.generation.experiment import SPARE_TOKENS, GenerationRun
 from plmlab.generation.inputs import ids_of
 from plmlab.generation.knowledge import Distance, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
 from plmlab.generation.metrics import share
+from plmlab.generation.pictures import draw_attention
 from plmlab.generation.plans import experiments_for
 from plmlab.generation.pretraining import MASK_TOKEN, Pretraining, PretrainingRun, breaks_in, masked_pair
 from plmlab.generation.probing import AttentionRun, peak_tensor_bytes
@@ -383,3 +386,13 @@ def test_peak_bytes_count_what_is_alive_at_once():
     assert (
         peak_tensor_bytes(lambda: [torch.ones(2**18, device=devices.device()) for _ in range(3)]) == 3 * 2**20
     )
+
+
+@pytest.mark.parametrize(("masked", "grey"), [(False, []), (True, [[1, 2], [2, 1]])])
+def test_a_picture_greys_the_mask_and_not_a_weight_of_zero(masked, grey):
+    record = SimpleNamespace(
+        arrays={"weights": np.eye(3), "parts": np.arange(3)}, info={"tokens": list("abc")}
+    )
+    figure = draw_attention(record, ["x", "y", "z"], "", masked)
+    assert np.argwhere(figure.axes[0].images[0].get_array().mask).tolist() == grey
+    plt.close(figure)

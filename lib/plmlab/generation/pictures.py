@@ -14,12 +14,13 @@ from plmlab.training.store.record import Record
 BARS = "Bars are 95% intervals; a hollow dot has too few seeds for one."
 
 
-def draw_attention(record: Record, names: Sequence[str], title: str) -> Figure:
-    """An `AttentionRun`'s weights, token by token. `names` are those of its parts."""
+def draw_attention(record: Record, names: Sequence[str], title: str, masked: bool = False) -> Figure:
+    """An `AttentionRun`'s weights. `names` are its parts'. `masked` greys out what one passage can't see."""
     weights, parts = 100 * record.arrays["weights"].astype(float), record.arrays["parts"]
     figure, axis = plt.subplots(figsize=(6.4, 5.8))
     colours = plt.colormaps["Blues"].with_extremes(bad="#C8C8C8")
-    image = axis.imshow(np.ma.masked_equal(weights, 0), cmap=colours, norm=PowerNorm(0.5, 0, 25))
+    hidden = masked & (parts[:, None] != parts) & (parts[:, None] > 0) & (parts > 0)
+    image = axis.imshow(np.ma.masked_array(weights, hidden), cmap=colours, norm=PowerNorm(0.5, 0, 25))
     places, size = range(len(parts)), min(8, 240 / len(parts))
     axis.set_xticks(places, record.info["tokens"], rotation=90, fontsize=size)
     axis.set_yticks(places, record.info["tokens"], fontsize=size)

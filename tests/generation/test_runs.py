@@ -1,7 +1,7 @@
+import gzip
 import json
 import string
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -35,6 +35,7 @@ from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
 from plmlab.training.store.folders import is_of
 from plmlab.training.store.record import read_record
+from released.examples import RELEASE
 
 DESIGN = Design(model=T5(name="tiny-t5"), segment_length=64, dropout=0)
 TOKENIZER = DESIGN.model.tokenizer()
@@ -253,10 +254,12 @@ def test_squad_2_is_trained_on_without_its_unanswerable_questions(tmp_path, fini
         assert (record.info["train_rows"], len(record.texts["test"])) == (8, 1)
 
 
-def test_the_releases_records_pass_for_no_new_reader_or_objective():
-    committed = [Path(__file__).parents[2] / "results" / "cpu" / "records"]
+def test_the_releases_records_pass_for_no_new_reader_or_objective(tmp_path):
+    for line in gzip.decompress((RELEASE / "records.jsonl.gz").read_bytes()).splitlines():
+        (folder := tmp_path / json.loads(line)["id"]).mkdir()
+        (folder / "record.json").write_bytes(line)
     for pattern, kind in (("*=retrieved-k=3-squad-*", GenerationRun), ("mlm-nsp-*", PretrainingRun)):
-        record = read_record(next(committed[0].glob(f"generation/{pattern}")))
+        record = read_record(next(tmp_path.glob(pattern)))
         run = kind.model_validate(record.settings)
         new = [run.replace(design=run.design.replace(reading=how)) for how in ("knowledge", "fusion")]
         assert is_of(record, run)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from planting import ROOT, judged_claims, with_arrays
+from planting import ROOT, code_cells, judged_claims, undrawn, with_arrays
+from plmlab.options import Options
 from plmlab.training.store.record import read_record
 
 FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "further_seeds": None, "seed_limits": {}}
@@ -58,6 +59,17 @@ def test_no_primary_claim_stands_on_a_failed_control(tmp_path):
     claims = judged_claims("03_cet_training", plant, tmp_path, **FIVE_SEEDS).values()
     assert {claim.verdict for claim in claims if claim.role == "control"} == {"contradicted"}
     assert {claim.reading for claim in claims if claim.role == "primary"} == {"control failed"}
+
+
+def test_the_answer_does_not_call_a_control_of_one_seed_a_tie(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLMLAB_OPTIONS", Options(out=tmp_path, reuse=True, place="cpu").model_dump_json())
+    few = {"dataset": ["obqa"], "methods": ["finetune", "cet", "half"], "seed_limits": {"obqa": 6, "half": 1}}
+    no_more = {"controls": [], "ablations": {}, "transfer": [], "cloze_model": "", "large_model": ""}
+    names = {"__name__": "notebook"}
+    with undrawn():
+        for source in code_cells("03_cet_training", **few, **no_more):
+            exec(source, names)
+    assert names["finding"]("OpenBookQA").endswith("because a control has too few seeds")
 
 
 @pytest.mark.parametrize(("favoured", "verdict"), [(True, "supported"), (False, "contradicted")])

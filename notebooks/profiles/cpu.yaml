@@ -15,13 +15,13 @@
   seeds: [10]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
 
-# deciding.yaml's experiment, but for its random references.
+# deciding.yaml's experiment, whose claims and controls are stated there, and exploratory runs with `further_seeds`.
 03_cet_training:
   dataset: [csqa, obqa]
   seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
   methods: [finetune, cet, blind, half]
-  controls: []
-  seed_limits: {obqa: 6, blind: 5, half: 5, ablations: 1}
+  controls: [random]
+  seed_limits: {obqa: 6, random: 5, blind: 5, half: 5, ablations: 1}
   further_seeds: [0, 1]
   ablations: {input_format: [all_option]}
   auto_ablation_rows: 2000

@@ -1,5 +1,5 @@
 # deciding: the experiments that would settle each study's primary claims, as fixed before their runs.
-# Once an experiment's runs are committed, its entry moves to cpu.yaml.
+# cpu.yaml repeats the parts whose runs are committed.
 
 # Primary: CET beats fine-tuning on CommonsenseQA (10 seeds) and on OpenBookQA (6), and beats random references on
 # CommonsenseQA (5). The metric is accuracy on the dev and test rows together.

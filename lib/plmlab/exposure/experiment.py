@@ -157,8 +157,7 @@ class DomainRun(Run):
         if isinstance(source, SmallModel):
             source = Model(name=str(work.kept_by(source)), kind="seq2seq")
         model = source.load()
-        if isinstance(self.model, SmallModel):
-            model.set_attn_implementation(ATTENTION)
+        model.set_attn_implementation(ATTENTION)
         tokenizer = source.tokenizer()
         languages = set_languages(model, tokenizer, *self._languages())
         if getattr(model.config, "decoder_start_token_id", None) is None:

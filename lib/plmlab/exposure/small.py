@@ -20,7 +20,7 @@ from plmlab.training.run import Identity, Result, Run, Score, Work
 
 PAD, END = 0, 1
 ATTENTION = "eager"
-"""On a CPU in bfloat16, the fused kernel's backward pass would take a third of each step."""
+"""On a CPU in bfloat16 the fused kernel is slow, both backward and for a single query."""
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:

@@ -41,13 +41,13 @@
 # forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse.
 05_exposure_bias:
   dataset: [koran]
-  auto_rows: {train: 500, dev: 200, test: 400}
+  auto_rows: {train: 500, dev: 160, test: 900, general: 100}
   short_first: null
-  probed_rows: 100
+  probed_rows: 50
   seeds: [10, 11, 12, 13, 14]
   epochs: 12
   learning_rate: 5.0e-4
-  checkpoints: 6
+  checkpoints: 4
   # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
   small_model:
     recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,

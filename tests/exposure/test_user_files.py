@@ -79,6 +79,13 @@ def test_auto_limits_named_sets_alone(tmp_path):
     assert (mixed["domain"], mixed["general"][0].test) == (file, 2)
 
 
+def test_the_general_text_can_be_scored_on_fewer_rows_than_the_domain():
+    domain, general = (Data(name=name, sample=True) for name in ("koran", "wmt_news"))
+    settings = AUTO | {"domain": domain, "general": (general,), "short_first": None}
+    chosen = with_row_limits(settings, {"dev": 5, "test": 9, "general": 3})
+    assert [(data.dev, data.test) for data in (chosen["domain"], *chosen["general"])] == [(5, 9), (3, 3)]
+
+
 @pytest.mark.parametrize(
     ("header", "target", "language", "prefix", "tokenizer"),
     [

@@ -34,13 +34,13 @@ def with_row_limits(settings: dict[str, Any], auto_rows: Mapping[str, int]) -> d
     chosen = settings | {n: auto.get(n) for n in ("short_first", *LIMITS.values()) if settings[n] == "auto"}
     drawn = 8 if chosen["short_first"] else 1  # rows to choose the short ones from
 
-    def limited(data: Data, splits: Iterable[str]) -> Data:
+    def limited(data: Data, splits: Iterable[str], instead: int | None = None) -> Data:
         for split in splits:
             rows = settings[LIMITS[split]]
             if rows == "auto":
-                rows = None if data.is_local else auto_rows.get(split)
+                rows = None if data.is_local else instead or auto_rows.get(split)
             data = data.replace(**{split: rows and drawn * rows})
         return data
 
-    general = tuple(limited(data, ("dev", "test")) for data in settings["general"])
+    general = tuple(limited(data, ("dev", "test"), auto_rows.get("general")) for data in settings["general"])
     return chosen | {"domain": limited(settings["domain"], LIMITS), "general": general}

@@ -11,7 +11,14 @@ from hypothesis import strategies as st
 from plmlab.commands.notebooks import copy_notebooks
 from plmlab.errors import InputError
 from plmlab.profiles import find_profile
-from plmlab.runner.notebooks import beside_the_data, notebook_folder, read_profile, resolve, select
+from plmlab.runner.notebooks import (
+    beside_the_data,
+    notebook_folder,
+    read_profile,
+    resolve,
+    select,
+    undecided_sections,
+)
 from plmlab.runner.parameters import read_parameters, write_parameters
 from plmlab.runner.values import Bare, convert
 
@@ -253,6 +260,14 @@ def test_the_deciding_profile_has_real_data_and_seeds_that_no_pilot_has_seen():
     seeds = [section["seeds"] for section in read_profile(folder, "deciding").values() if "seeds" in section]
     assert min(int(seed) for listed in seeds for seed in listed) >= 10
     assert find_profile("deciding").sample == "never"
+
+
+def test_a_deciding_experiment_is_over_once_a_profile_repeats_it(tmp_path):
+    (profiles := tmp_path / "profiles").mkdir()
+    (profiles / "deciding.yaml").write_text("01_a: {seeds: [1, 2], most: {x: 1}}\n02_b: {seeds: [1, 2]}")
+    (profiles / "cpu.yaml").write_text("01_a: {seeds: [1, 2], most: {x: 1, y: 2}, k: 3}\n02_b: {seeds: [1]}")
+    assert undecided_sections(tmp_path, "cpu") == ["02_b"]
+    assert undecided_sections(tmp_path, "quick") == ["01_a", "02_b"]
 
 
 @pytest.mark.parametrize(

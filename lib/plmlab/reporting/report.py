@@ -114,7 +114,7 @@ def read_claims(results: Path, stored: Mapping[str, Contents]) -> pd.DataFrame:
 class Report:
     """Of the folder `results/<place>`.
 
-    `titles` has each notebook that is expected there, and `deciding` the sections of deciding.yaml.
+    `titles` has each notebook that is expected there, and `deciding` deciding.yaml's sections still to run.
     """
 
     def __init__(

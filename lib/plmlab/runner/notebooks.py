@@ -153,6 +153,19 @@ def read_profile(folder: Path, profile: str) -> dict[str, dict[str, Any]]:
     return {name: section or {} for name, section in sections.items()}
 
 
+def undecided_sections(folder: Path, profile: str) -> list[str]:
+    """The sections of deciding.yaml that `profile` does not repeat."""
+
+    def repeats(ours: Any, fixed: Any) -> bool:
+        if isinstance(ours, dict) and isinstance(fixed, dict) and fixed:
+            return all(name in ours and repeats(ours[name], fixed[name]) for name in fixed)
+        return bool(ours == fixed)
+
+    paths = profile_paths(folder)
+    deciding, ours = (read_profile(folder, name) if name in paths else {} for name in ("deciding", profile))
+    return [name for name in deciding if not repeats(ours.get(name), deciding[name])]
+
+
 def begins(notebook: str, start: str) -> bool:
     """A profile's section serves every notebook whose name begins with its own, and the longest one wins."""
     return f"{notebook}_".startswith(f"{start}_")

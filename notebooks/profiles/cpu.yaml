@@ -45,13 +45,16 @@
 02_reference_retrieval:
   similarity: spacy
 
+# deciding.yaml's experiment with t5-small, but not the one with the small model.
 05_exposure_bias:
-  auto_rows: {train: 2000, dev: 200, test: 400}
-  probed_rows: 150
+  dataset: [koran]
+  auto_rows: {train: 500, dev: 160, test: 900, general: 100}
   short_first: null
-  epochs: 3
-  learning_rate: 3.0e-4
-  checkpoints: 6
+  probed_rows: 50
+  seeds: [10, 11, 12, 13, 14]
+  epochs: 12
+  learning_rate: 5.0e-4
+  checkpoints: 4
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, layouts, objectives, ablations]

@@ -17,7 +17,7 @@ from plmlab.reporting.pages import FINDINGS, Pages, joined, update_findings, wit
 from plmlab.reporting.report import Report
 from plmlab.reporting.site import from_markdown, write_site
 from plmlab.reporting.tables import replace_rows, to_html, write_table
-from plmlab.runner.notebooks import read_profile, titles
+from plmlab.runner.notebooks import titles, undecided_sections
 
 ROOT = Path(__file__).parents[2]
 TITLES = {"02_references": "Who is near?", "03_cet": "Does CET gain?", "04_calibration": "Is it sure?"}
@@ -243,7 +243,7 @@ def test_only_the_cpu_profiles_own_results_reach_the_readme(out, place, assignme
 
 @pytest.fixture
 def committed():
-    return Report(ROOT, "cpu", titles(ROOT / "notebooks"), read_profile(ROOT / "notebooks", "deciding"))
+    return Report(ROOT, "cpu", titles(ROOT / "notebooks"), undecided_sections(ROOT / "notebooks", "cpu"))
 
 
 def test_the_readme_has_not_drifted_from_the_results(committed):

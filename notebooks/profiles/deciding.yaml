@@ -38,7 +38,7 @@
 # Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
 # whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.
 # Primary, with the small model (7 seeds): two-pass sampling with p falling to 0.9, and the word oracle, each beat teacher
-# forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse.
+# forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse (3).
 05_exposure_bias:
   dataset: [koran]
   auto_rows: {train: 500, dev: 160, test: 900, general: 100}
@@ -55,7 +55,8 @@
   small_data: [multi30k]
   branch: true
   small_seeds: [10, 11, 12, 13, 14, 15, 16]
-  small_cures: [gentle, token_coin, word_oracle, gentle_uniform, always]
+  small_cures: [gentle, word_oracle, always]
+  seed_limits: {always: 3}
   other_cures: []
   small_recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 2, schedule: linear, checkpoint: last,
                  micro_batch_tokens: 1024}

@@ -1,5 +1,6 @@
 """Each claim of notebook 05 points the right way, and waits for its controls."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,6 @@ from plmlab.training.store.record import Record
 from released.test_commands import planned
 
 ROWS = 30
-DECIDING = ["gentle", "token_coin", "word_oracle", "gentle_uniform", "always"]
 THREE_SEEDS = {
     "seeds": [0, 1, 2],
     "checkpoints": 2,
@@ -22,7 +22,11 @@ THREE_SEEDS = {
     "branch": True,
     "small_seeds": [0, 1, 2],
     "small_cures": [
-        *DECIDING,
+        "gentle",
+        "token_coin",
+        "word_oracle",
+        "gentle_uniform",
+        "always",
         "sentence_coin",
         "constant",
         "sequential",
@@ -147,7 +151,8 @@ def test_the_deciding_arms_of_a_seed_share_one_checkpoint_and_all_but_their_samp
     (notebook,) = select(ROOT / "notebooks", ["05"])
     runs = planned(notebook, resolve(ROOT / "notebooks", [notebook], "deciding", [])[notebook.name])
     arms = [run for run in runs if isinstance(run.model, SmallModel)]
-    assert {run.method for run in arms} == {"teacher_forcing", *DECIDING}
+    seeds = Counter(run.method for run in arms)
+    assert seeds == {"teacher_forcing": 7, "gentle": 7, "word_oracle": 7, "always": 3}
     alike = {run.replace(method="", sampling=arms[0].sampling) for run in arms}
     assert sorted((run.seed, run.model.seed) for run in alike) == [(seed, seed) for seed in range(10, 17)]
     assert {(run.domain, run.general, run.train_rows) for run in alike} == {

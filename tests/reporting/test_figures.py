@@ -31,6 +31,15 @@ def test_a_png_shrinks_and_keeps_every_colour():
     assert after[0, 0].tolist() == [255, 255, 255]
 
 
+def test_a_grey_grid_stays_grey():
+    figure = curves()
+    figure.axes[0].grid(color="#E6E6E6")
+    figure.savefig(file := BytesIO(), format="png", dpi=150)
+    small = BytesIO(with_palette(file.getvalue()))
+    before, after = (np.asarray(Image.open(png).convert("RGB"), int) for png in (file, small))
+    assert np.ptp(after[(before == 0xE6).all(-1)], axis=1).max() <= 1
+
+
 def test_the_same_figure_gives_the_same_bytes():
     assert render(curves(), "profile: cpu") == render(curves(), "profile: cpu")
 

@@ -60,7 +60,9 @@ def with_palette(png: bytes) -> bytes:
     """The picture in 256 colours, at under a third of the size. Executed notebooks hold a copy of each."""
     picture = Image.open(BytesIO(png))
     # Pillow's other methods grey the white, or give a rare colour, such as one marker's, to a common one.
-    reduced = picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    # One round of k-means then moves each colour to its pixels' mean, or the grid would come out tinted.
+    one_round = picture.width * picture.height
+    reduced = picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=one_round)
     reduced.save(file := BytesIO(), "png", optimize=True, dpi=picture.info["dpi"])
     return file.getvalue()
 

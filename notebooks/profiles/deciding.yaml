@@ -54,7 +54,7 @@
              checkpoint: last, micro_batch_tokens: 1024}
   small_data: [multi30k]
   branch: true
-  small_seeds: [10, 11, 12, 13, 14, 15, 16]
+  small_seeds: [16, 15, 14, 13, 12, 11, 10]
   small_cures: [gentle, word_oracle, always]
   seed_limits: {always: 3}
   other_cures: []

@@ -45,7 +45,7 @@
 02_reference_retrieval:
   similarity: spacy
 
-# deciding.yaml's experiment with t5-small, but not the one with the small model.
+# deciding.yaml's two experiments, whose claims and controls are stated there.
 05_exposure_bias:
   dataset: [koran]
   auto_rows: {train: 500, dev: 160, test: 900, general: 100}
@@ -55,6 +55,19 @@
   epochs: 12
   learning_rate: 5.0e-4
   checkpoints: 4
+  # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
+  small_model:
+    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,
+             checkpoint: last, micro_batch_tokens: 1024}
+  small_data: [multi30k]
+  branch: true
+  small_seeds: [16, 15, 14, 13, 12, 11, 10]
+  small_cures: [gentle, word_oracle, always]
+  seed_limits: {always: 3}
+  other_cures: []
+  small_recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 2, schedule: linear, checkpoint: last,
+                 micro_batch_tokens: 1024}
+  small_changes: {checkpoints: 2}
 
 06_cross_lingual:
   parts: [retrieval, intents, all_locales, cantonese, layouts, objectives, ablations]

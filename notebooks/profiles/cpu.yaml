@@ -56,6 +56,7 @@
   learning_rate: 5.0e-4
   checkpoints: 4
   # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
+  # Hours by itself, and not about `dataset`. To leave it out: --set small_model=null
   small_model:
     recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,
              checkpoint: last, micro_batch_tokens: 1024}

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -100,7 +101,8 @@ def test_minilm_retrieves_arabic_as_published(real_data):
         encoder, pairs = SentenceEncoder.pretrained(model), Data(name="tatoeba", subset="ar").load().test
     except InputError as error:
         pytest.skip(str(error))
-    assert hits_by_layer(encoder, pairs)[-1, 0].mean() == pytest.approx(0.906, abs=0.005)
+    hits = hits_by_layer(lambda texts: layer_vectors(encoder, texts, "float32"), pairs)
+    assert hits[-1, 0].mean() == pytest.approx(0.906, abs=0.005)
 
 
 @pytest.mark.parametrize("frozen", [True, False])
@@ -208,3 +210,12 @@ def test_two_processes_train_as_one_does(bitext, tiny, tmp_path, monkeypatch):
     assert [p["train_loss"] for p in two.curve] == pytest.approx(
         [p["train_loss"] for p in one.curve], rel=1e-3
     )
+
+
+def test_languages_that_share_their_english_side_have_it_encoded_once(bitext, tmp_path):
+    news = {code: Data(name="ntrex", subset=code, sample=True) for code in ("es", "zh", "ja")}
+    with mock.patch("plmlab.crosslingual.retrieval.layer_vectors", wraps=layer_vectors) as encode:
+        RetrievalRun(model=TINY, bitext=bitext.replace(news=news)).execute(Work(0, tmp_path))
+    encoded = [call.args[1] for call in encode.call_args_list]
+    english = tuple(pair.source for pair in news["es"].load().test)
+    assert encoded[-4:] == [english, *(tuple(p.target for p in data.load().test) for data in news.values())]

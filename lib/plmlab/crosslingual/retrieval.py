@@ -1,6 +1,7 @@
 """Finding a sentence's translation by cosine, at every layer of an encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -43,11 +44,10 @@ def texts_in(pairs: Sequence[Parallel]) -> list[str]:
     return [pair.source for pair in pairs] + [pair.target for pair in pairs]
 
 
-def hits_by_layer(
-    encoder: SentenceEncoder, pairs: Sequence[Parallel], precision: Precision = "float32"
-) -> np.ndarray:
+def hits_by_layer(vectors: Callable[[tuple[str, ...]], np.ndarray], pairs: Sequence[Parallel]) -> np.ndarray:
     """(1 + layers, 2, pairs): first into English, then out of it."""
-    english, foreign = np.split(layer_vectors(encoder, texts_in(pairs), precision), 2, axis=1)
+    english = vectors(tuple(pair.source for pair in pairs))
+    foreign = vectors(tuple(pair.target for pair in pairs))
     return np.array(
         [[retrieval_hits(f, e), retrieval_hits(e, f)] for e, f in zip(english, foreign, strict=True)]
     )
@@ -62,8 +62,10 @@ def score_retrieval(
     precision: Precision = "float32",
 ) -> Result:
     """Test hits at every layer, and the one layer that is best on dev pairs. Those `left_out` have no say."""
+    # NTREX's languages share their English side, which is so encoded once.
+    vectors = lru_cache(2)(partial(layer_vectors, encoder, precision=precision))
     dev = [rows for language, rows in pairs.dev.items() if language not in left_out]
-    by_layer = np.mean([hits_by_layer(encoder, rows, precision).mean((1, 2)) for rows in dev], axis=0)
+    by_layer = np.mean([hits_by_layer(vectors, rows).mean((1, 2)) for rows in dev], axis=0)
     chosen = len(by_layer) - 1 - int(by_layer[::-1].argmax())  # of equals, the last
     result = Result(info={"layer": chosen, "dev_by_layer": by_layer, "notes": pairs.notes})
     result.info["sizes"] = {language: len(rows) for language, rows in pairs.train.items()}
@@ -74,7 +76,7 @@ def score_retrieval(
     }
     for array, sets, tests in (("hits", bitext.tests, pairs.test), ("news", bitext.news, pairs.news)):
         for language, rows in tests.items():
-            result.arrays[f"{array}_{language}"] = hits = hits_by_layer(encoder, rows, precision)
+            result.arrays[f"{array}_{language}"] = hits = hits_by_layer(vectors, rows)
             variants = {
                 "": hits[-1, 0],
                 "from=en": hits[-1, 1],

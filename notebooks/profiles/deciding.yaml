@@ -62,14 +62,12 @@
                  micro_batch_tokens: 1024}
   small_changes: {checkpoints: 2}
 
-# Primary (5 seeds): XLM-R beats mBERT in intent accuracy on the languages not trained on. TLM beats MLM alone, and ranking
-# and XLCO each beat MLM + TLM, in retrieval: the mean of Tatoeba and NTREX, five languages and both directions.
-# Controls: TLM on shuffled pairs gains under a point on MLM (5 seeds); Japanese, left out, gains more by ranking than by
-# MLM on the same text (3); no XNLI answer takes 90% of a language's rows (3). The other objectives get one seed.
-06_cross_lingual:
-  parts: [retrieval, intents, cantonese, xnli, layouts, objectives, ablations]
+# Primary (5 seeds): XLM-R beats mBERT in intent accuracy on the languages not trained on.
+# Control of the exploratory claim on XNLI (3): no answer takes 90% of a language's rows.
+06_cross_lingual_encoders:
+  parts: [retrieval, intents, cantonese, xnli]
   seeds: [10, 11, 12, 13, 14]
-  fewer_seeds: {cantonese: 3, without_mandarin: 0, xnli: 3, ablations: 3, other_objectives: 1}
+  fewer_seeds: {cantonese: 3, without_mandarin: 0, xnli: 3}
   auto_rows: {dev: 300}
   xnli_rows: 800
   test_pairs: null
@@ -84,10 +82,22 @@
   cantonese_recipe: {steps: 250, evaluate_every: 125}
   # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
   xnli_recipe: {steps: 400, learning_rate: 2.0e-5, head_learning_rate: null, evaluate_every: 50}
+
+# Primary (5 seeds): TLM beats MLM alone, and ranking and XLCO each beat MLM + TLM, in retrieval: the mean of Tatoeba and
+# NTREX, five languages and both directions. Control (5): TLM on shuffled pairs gains under a point on MLM.
+# Control of an exploratory claim (3): Japanese, left out, gains more by ranking than by MLM on the same text.
+# The other objectives get one seed. On dev pairs, MLM and TLM both do better at this rate than at half of it.
+06_cross_lingual_objectives:
+  parts: [layouts, objectives, ablations]
+  seeds: [10, 11, 12, 13, 14]
+  fewer_seeds: {ablations: 3, other_objectives: 1}
+  test_pairs: 500
+  news_pairs: 200
+  dev_pairs: 150
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
-  pretraining: {steps: 100, batch_size: 48, learning_rate: 5.0e-5}
-  probe_rows: {train: 1000, test: 400}
+  pretraining: {steps: 60, batch_size: 32, learning_rate: 1.0e-4}
+  probe_rows: {train: 1000, test: 200}
   shuffled: true
   alphas: []
   pair_limits: []

@@ -66,6 +66,11 @@ def joined(first: View, second: View, layout: Layout) -> View:
     )
 
 
+def either_way(views: list[View], rng: np.random.Generator) -> list[View]:
+    """Either language may come first, as in XLM, or a token's position would tell its language."""
+    return views[::-1] if rng.random() < 0.5 else views
+
+
 def causal(ids: np.ndarray, start: int = 0) -> View:
     """Each token predicts the next, and sees none after itself."""
     length = len(ids) - 1

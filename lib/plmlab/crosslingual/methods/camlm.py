@@ -3,7 +3,7 @@
 import numpy as np
 
 from plmlab.crosslingual.objective import Objective
-from plmlab.crosslingual.views import Pair, View, Vocabulary, across, masked
+from plmlab.crosslingual.views import Pair, View, Vocabulary, across, either_way, masked
 
 
 class CAMLM(Objective):
@@ -11,5 +11,6 @@ class CAMLM(Objective):
 
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-        first, second = (masked(sentence, vocabulary, rng, only_masks=True) for sentence in pair.sentences)
+        views = [masked(sentence, vocabulary, rng, only_masks=True) for sentence in pair.sentences]
+        first, second = either_way(views, rng)
         return [across(first, second, pair.layout)]

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objective import Example, NewModule, views_of
-from plmlab.crosslingual.views import Pair, View, Vocabulary, joined, masked
+from plmlab.crosslingual.views import Pair, View, Vocabulary, either_way, joined, masked
 from plmlab.models.inputs import on_device
 
 DETECTION_WEIGHT, GENERATOR_DEPTH = 50, 4 / 12
@@ -80,5 +80,5 @@ class TRTD(MRTD):
 
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-        first, second = MRTD.views(pair, vocabulary, rng)
+        first, second = either_way(MRTD.views(pair, vocabulary, rng), rng)
         return [joined(first, second, pair.layout)]

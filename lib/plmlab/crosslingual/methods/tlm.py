@@ -4,7 +4,7 @@ import numpy as np
 
 from plmlab.crosslingual.methods.mlm import MLM
 from plmlab.crosslingual.objective import Objective
-from plmlab.crosslingual.views import Pair, View, Vocabulary, joined
+from plmlab.crosslingual.views import Pair, View, Vocabulary, either_way, joined
 
 
 class TLM(Objective):
@@ -12,5 +12,5 @@ class TLM(Objective):
 
     @staticmethod
     def views(pair: Pair, vocabulary: Vocabulary, rng: np.random.Generator) -> list[View]:
-        first, second = MLM.views(pair, vocabulary, rng)
+        first, second = either_way(MLM.views(pair, vocabulary, rng), rng)
         return [joined(first, second, pair.layout)]

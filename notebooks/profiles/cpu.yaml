@@ -70,8 +70,8 @@
                  micro_batch_tokens: 1024}
   small_changes: {checkpoints: 2}
 
-06_cross_lingual:
-  parts: [retrieval, intents, all_locales, cantonese, layouts, objectives, ablations]
+06_cross_lingual_encoders:
+  parts: [retrieval, intents, all_locales, cantonese]
   auto_rows: {dev: 300}
   test_pairs: null
   dev_pairs: 150
@@ -83,13 +83,19 @@
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
+
+# The primary claims of deciding.yaml about TLM and ranking, and their control.
+06_cross_lingual_objectives:
+  parts: [layouts, objectives]
+  seeds: [10, 11, 12, 13, 14]
+  test_pairs: 500
+  news_pairs: 200
+  dev_pairs: 150
   layers: null
-  objectives: [mlm, ranking, clm]
-  pretraining: {steps: 80, batch_size: 48, learning_rate: 5.0e-5}
-  probe_rows: {train: 2000, test: 800}
-  # Ranking needs no masked-word head, so a cut encoder does it no injustice.
-  ablation_layers: 4
-  left_out: ""
+  objectives: [mlm, mlm+tlm, ranking]
+  pretraining: {steps: 60, batch_size: 32, learning_rate: 1.0e-4}
+  probe_rows: {train: 1000, test: 200}
+  shuffled: true
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
 # MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are

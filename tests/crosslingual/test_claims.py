@@ -89,7 +89,7 @@ def test_every_claim_about_encoders_follows_the_planted_effect(direction, verdic
 
 def test_every_claim_about_objectives_follows_the_planted_effect(tmp_path):
     claims = judged_claims(OBJECTIVES, planter(1), tmp_path, **RACE)
-    assert list(verdicts_of(claims).values()) == ["supported"] * 16
+    assert list(verdicts_of(claims).values()) == ["supported"] * 17
     assert [claim.role for claim in claims.values()].count("primary") == 3
     assert [text for text, claim in claims.items() if claim.role == "control"] == [SHUFFLED, BEYOND_MLM]
 

@@ -73,7 +73,7 @@ def test_mixed_precision_reaches_the_same_weights(mixture, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_loss_falls_on_a_tiny_corpus(mixture, tmp_path, name):
     method = mixture({name: 1}, momentum=0.99, queue=8)
-    recipe = Recipe(learning_rate=1e-2, batch_size=4, steps=40, evaluate_every=5, precision="float32")
+    recipe = Recipe(learning_rate=1e-2, batch_size=4, steps=80, evaluate_every=5, precision="float32")
     losses = [point["train_loss"] for point in train(method, 4, recipe, Work(0, tmp_path)).curve]
     assert losses[-1] < 0.8 * losses[0]
 

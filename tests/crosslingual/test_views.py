@@ -1,5 +1,6 @@
 """What each objective masks. No model is needed."""
 
+from collections import Counter
 from itertools import groupby
 
 import numpy as np
@@ -45,16 +46,26 @@ def test_mlm_takes_15_percent_and_masks_80_swaps_10_keeps_10(rng, words):
 
 @pytest.mark.parametrize("objective", [TLM, TRTD, CAMLM])
 def test_positions_run_on_in_the_second_sentence_unless_told_to_restart(rng, objective):
-    (view,) = objective.views(Pair(sentence(2), sentence(3, 20)), VOCABULARY, rng)
-    assert view.positions.tolist() == list(range(8))
-    assert np.where(view.predicted, view.targets, view.ids).tolist() == [0, 10, 11, 2, 20, 21, 22, 2]
-    (view,) = objective.views(Pair(sentence(2), sentence(3), layout="restarted"), VOCABULARY, rng)
-    assert view.positions.tolist() == [0, 1, 2, 3, 0, 1, 2, 3, 4]
+    def positions(layout):
+        pair = Pair(sentence(2), sentence(3), layout=layout)
+        return {tuple(objective.views(pair, VOCABULARY, rng)[0].positions) for _ in range(20)}
+
+    assert positions("continued") == {tuple(range(8))}
+    assert positions("restarted") == {(0, 1, 2, 3, 0, 1, 2, 3, 4), (0, 1, 2, 3, 4, 0, 1, 2, 3)}
+
+
+@pytest.mark.parametrize("objective", [TLM, TRTD, CAMLM])
+def test_each_language_comes_first_half_of_the_time(rng, objective):
+    views = [objective.views(Pair(sentence(2), sentence(3, 20)), VOCABULARY, rng)[0] for _ in range(400)]
+    orders = Counter(tuple(np.where(view.predicted, view.targets, view.ids)) for view in views)
+    half = pytest.approx(200, abs=30)
+    assert orders == {(0, 10, 11, 2, 20, 21, 22, 2): half, (0, 20, 21, 22, 2, 10, 11, 2): half}
 
 
 def test_tlm_masks_both_sides_and_hides_neither(rng):
-    (view,) = TLM.views(Pair(sentence(20), sentence(40)), VOCABULARY, rng)
-    assert (view.predicted[:22].sum(), view.predicted[22:].sum()) == (3, 6)
+    (view,) = TLM.views(Pair(sentence(20), sentence(40, 500)), VOCABULARY, rng)
+    hidden = view.targets[view.predicted]
+    assert ((hidden < 500).sum(), (hidden >= 500).sum()) == (3, 6)
     assert view.visible is None
 
 

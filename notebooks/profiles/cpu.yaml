@@ -70,10 +70,14 @@
                  micro_batch_tokens: 1024}
   small_changes: {checkpoints: 2}
 
+# deciding.yaml's experiment without XNLI, and two further exploratory parts.
 06_cross_lingual_encoders:
   parts: [retrieval, intents, all_locales, cantonese]
+  seeds: [10, 11, 12, 13, 14]
+  fewer_seeds: {cantonese: 3, without_mandarin: 3, all_locales: 1}
   auto_rows: {dev: 300}
   test_pairs: null
+  news_pairs: 250
   dev_pairs: 150
   model:
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
@@ -84,18 +88,21 @@
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
 
-# The primary claims of deciding.yaml about TLM and ranking, and their control.
+# deciding.yaml's experiment, whose claims and controls are stated there.
 06_cross_lingual_objectives:
-  parts: [layouts, objectives]
+  parts: [layouts, objectives, ablations]
   seeds: [10, 11, 12, 13, 14]
+  fewer_seeds: {ablations: 3, other_objectives: 1}
   test_pairs: 500
   news_pairs: 200
   dev_pairs: 150
   layers: null
-  objectives: [mlm, mlm+tlm, ranking]
+  objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
   pretraining: {steps: 60, batch_size: 32, learning_rate: 1.0e-4}
   probe_rows: {train: 1000, test: 200}
   shuffled: true
+  alphas: []
+  pair_limits: []
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
 # MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are

@@ -19,7 +19,8 @@ LANGUAGES = ["zh", "ja", "ar", "es", "yue"]
 VARIANTS = {"alpha=0.0": 1, "alpha=1.0": -1, "pairs=200": 1, "start=random": -1, "pairing=shuffled": -1.5}
 METHODS = {"mlm": -1, "mlm+tlm": 0, "ranking": 1, "mlm+tlm+xlco": 1, "mlm+tlm+camlm+btmlm": 2}
 RACE = {"seeds": SEEDS, "objectives": list(METHODS), "shuffled": True, "news_pairs": ROWS, "left_out": "ja"}
-RACE |= {"parts": ["layouts", "objectives", "ablations"]}
+RACE |= {"parts": ["layouts", "objectives", "ablations"], "alphas": [0.0, 1.0], "pair_limits": [200]}
+RACE |= {"fewer_seeds": {}}
 XNLI = "XLM-R transfers better than mBERT: XNLI"
 VARIED = "XLM-R and mBERT give no XNLI answer to 90% of the rows"
 MIDDLE = "XLM-R and mBERT retrieve better in a middle layer"

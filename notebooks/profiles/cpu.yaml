@@ -67,7 +67,10 @@
                  micro_batch_tokens: 1024}
   small_changes: {checkpoints: 2}
 
-# deciding.yaml's experiment without XNLI, and two further exploratory parts.
+# Primary (no seeds), in accuracy on all of MASSIVE's test rows, as the mean of the four languages not trained on: with a
+# linear classifier LaBSE beats MiniLM, and it beats the fine-tuned MiniLM (5 seeds), which is the best of the 450-step runs.
+# Control: the linear classifiers beat the majority class there. Check: LaBSE's Tatoeba scores are the published ones.
+# Primary (5 seeds), on the same measure: fine-tuned XLM-R beats mBERT.
 06_cross_lingual_encoders:
   parts: [retrieval, intents, all_locales, cantonese]
   seeds: [10, 11, 12, 13, 14]
@@ -85,7 +88,11 @@
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
 
-# deciding.yaml's experiment, whose claims and controls are stated there.
+# Retrieval is the mean of Tatoeba and NTREX, five languages and both directions, at the layer that raw dev pairs choose.
+# Primary (no training): centring on the dev sentences' means improves it. One trial on Tatoeba's test came before this claim.
+# Post hoc, as the trained scores were known: centring alone beats MLM + TLM.
+# Primary (5 seeds): MLM + TLM beats MLM, and ranking and XLCO each beat MLM + TLM. The other objectives get one seed.
+# Control of an exploratory claim (3): Japanese, left out, gains more by ranking than by MLM on the same text.
 06_cross_lingual_objectives:
   parts: [layouts, objectives, ablations]
   seeds: [10, 11, 12, 13, 14]

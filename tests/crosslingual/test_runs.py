@@ -106,7 +106,8 @@ def test_minilm_retrieves_as_published(real_data, language, published):
         encoder, pairs = SentenceEncoder.pretrained(model), Data(name="tatoeba", subset=language).load().test
     except InputError as error:
         pytest.skip(str(error))
-    hits = hits_by_layer(lambda texts: layer_vectors(encoder, texts, "float32"), pairs)
+    english, foreign = [pair.source for pair in pairs], [pair.target for pair in pairs]
+    hits = hits_by_layer(*(layer_vectors(encoder, texts, "float32") for texts in (english, foreign)))
     assert hits[-1, 0].mean() == pytest.approx(published, abs=0.0005)
 
 

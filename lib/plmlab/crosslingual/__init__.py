@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from plmlab.crosslingual.continuation import ContinuationRun
     from plmlab.crosslingual.corpus import Bitext
     from plmlab.crosslingual.layouts import LayoutRun
+    from plmlab.crosslingual.linear import LinearRun
     from plmlab.crosslingual.retrieval import RetrievalRun
     from plmlab.crosslingual.transfer import TransferRun
 else:
@@ -23,6 +24,7 @@ __all__ = [
     "Bitext",
     "ContinuationRun",
     "LayoutRun",
+    "LinearRun",
     "RetrievalRun",
     "TransferRun",
     "ranking_loss",

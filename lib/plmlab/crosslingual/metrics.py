@@ -1,4 +1,4 @@
-"""The study's two metrics: retrieval accuracy and macro-F1."""
+"""Retrieval accuracy, with the centring that may precede it, and macro-F1."""
 
 import numpy as np
 import torch
@@ -20,6 +20,17 @@ def retrieval_hits(queries: ArrayLike, candidates: ArrayLike) -> np.ndarray:
     x, y = F.normalize(x), F.normalize(y)
     nearest = [(chunk @ y.T).argmax(1) for chunk in x.split(QUERIES_AT_ONCE)]  # chunks bound the memory
     return torch.cat(nearest).numpy() == np.arange(len(x))
+
+
+def centred(vectors: ArrayLike, others: ArrayLike) -> np.ndarray:
+    """Subtract the mean of `others`, which are further sentences of the same language.
+
+    Both are (..., sentences, hidden), and are scaled to unit length first.
+    """
+    unit, other_unit = (
+        x / np.linalg.norm(x, axis=-1, keepdims=True) for x in map(np.array, (vectors, others))
+    )
+    return unit - other_unit.mean(-2, keepdims=True)
 
 
 def macro_f1(labels: ArrayLike, answers: ArrayLike) -> float:

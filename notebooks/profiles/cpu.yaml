@@ -137,21 +137,31 @@
   test_rows: 500
   letter_rows: 120
 
-# Primary (5 seeds, exact match on the test rows): cross-segment attention beats independent segments on distant answers;
-# knowledge attention beats no passage; and it is no worse than Fusion-in-Decoder, within 3 points.
-# Controls: full attention beats independent segments (3 seeds), and the layer's output passes 5% of its input; retrieved
-# passages beat none at step 0, and Fusion-in-Decoder beats no passage.
-# Exploratory: the layer at the shared rate (5 seeds); E2E's slots that are missed or invented (3); MLM against none and
-# against MLM + NSP (1).
+# The metric is exact match on test questions. Masks are chosen on dev articles, by `choose_masks`.
+# Primary, without training, for t5-small and for flan-t5-small: segments that meet in the best single layer beat those that
+# never meet, and those that meet in the top layer. Control: meeting in every layer beats never meeting.
+# Exploratory: the best layer, and the band, are no worse than all layers, within 5 points. Long inputs get no verdict.
+# Primary, without training: with 5 passages, knowledge attention beats Fusion-in-Decoder. Its questions are not among the
+# 1,000 on which that was first seen, with 3 passages. Control: retrieved passages beat none.
+# Exploratory: knowledge attention beats our masked variant, and does better with 10 passages than with one.
+# Primary (5 seeds): the cross-segment layer beats independent segments. Controls: full attention beats independent
+# segments (3 seeds), and the layer's output passes 5% of its input.
+# Exploratory: E2E's slots that are missed or invented (3 seeds); MLM against none and against MLM + NSP (1).
 07_grounded_generation:
   seeds: [0, 1, 2, 3, 4]
   seed_limits: {full: 3, truncated: 1, segments: 1, pretraining: 1, decoding: 3}
   sources: [none, random, gold]
-  step_0_only: [concatenated, random, gold]
+  k: 5
+  other_k: [1, 3, 10]
+  knowledge: {auto: {train: 0, dev: 48, test: 500}}
+  figure_rows: 120
+  seen_rows: 1000
+  masks: {auto: {dev: 240}}
+  second_model: google/flan-t5-small
+  second_rows: 500
+  long_rows: 100
   recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, head_learning_rate: 2.0e-3, evaluate_every: 90,
-             checkpoint: last}
-  knowledge: {auto: {train: 1000, dev: 8, test: 1000, steps: 20}, batch_size: 4, learning_rate: 2.0e-4, checkpoint: last}
+  distance: {auto: {dev: 64, test: 500, steps: 360}, batch_size: 4, evaluate_every: 90, checkpoint: last}
   segments: {auto: {train: 1200, dev: 64}, evaluate_every: 50}
   pretraining: {auto: {train: 1200, dev: 100, test: 250}, segment_length: 32, epochs: 3, batch_size: 16, learning_rate: 2.0e-3}
   decoding: {auto: {train: 1200, dev: 100, test: 250}, batch_size: 16, evaluate_every: 50}

@@ -103,12 +103,3 @@
   shuffled: true
   alphas: []
   pair_limits: []
-
-# cpu.yaml has the primary claims and their controls. This repeats them with new seeds, longer training and all test rows.
-07_grounded_generation:
-  seeds: [10, 11, 12, 13, 14]
-  skip: [segments, pretraining, decoding, cost]
-  recipe: {batch_size: 8, learning_rate: 5.0e-4, warmup: 0.1}
-  distance: {auto: {dev: 200, steps: 1000}, batch_size: 6, head_learning_rate: 2.0e-3, evaluate_every: 200}
-  knowledge: {auto: {train: 400, dev: 48}, learning_rate: 2.0e-4, evaluate_every: 25}
-  sources: [none]

@@ -101,7 +101,11 @@
   dropout: 0.1
   k: 5
   recipe: {batch_size: 32, learning_rate: 2.0e-4, warmup: 0.06, epochs: 3, evaluate_every: 100, micro_batch_tokens: 8192}
-  knowledge: {}
+  other_k: [1, 3, 10]
+  knowledge: {auto: {train: 0}}
+  masks: {}
+  second_model: google/flan-t5-base
+  long_rows: 500
   segments: {auto: {max_target: 128}, epochs: 5}
   distance: {auto: {dev: 200}}
   pretraining: {auto: {max_target: 128}, epochs: 30, learning_rate: 1.0e-3, evaluate_every: 400, patience: 5}

@@ -46,7 +46,10 @@
   objectives: [mlm, mlm_nsp]
   k: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-2}
-  knowledge: {auto: {max_target: 8}, segment_length: 128}
+  knowledge: {auto: {train: 0, max_target: 8}, segment_length: 128}
+  figure_rows: 2
+  long_rows: 2
+  long_tokens: 200
   segments: {auto: {max_target: 8}}
   distance: {auto: {train: 4, dev: 2, max_target: 8}, segment_length: 128}
   pretraining: {auto: {max_target: 8}}

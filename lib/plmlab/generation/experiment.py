@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt, ValidationInfo, field_validator
+from pydantic import NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
 from plmlab.data import Data, Parallel
 from plmlab.errors import InputError
+from plmlab.generation.costs import encoder_cost
 from plmlab.generation.decoding import GREEDY, Decoding, generate_texts
 from plmlab.generation.design import Design, load_generator
 from plmlab.generation.inputs import check_letters, encode, encode_question, encode_sentences
@@ -61,6 +62,10 @@ class GenerationRun(Run):
     """The most tokens that are learnt of a target, or generated. By default, enough for the longest."""
     keep: bool = False
     """Save the model, if training has changed it."""
+    after: NonNegativeInt = 0
+    """Leave out the test rows that a limit of this many takes, since another run has scored them."""
+    timed: NonNegativeInt = 0
+    """Measure the encoder's time and memory on this many of the inputs."""
 
     @field_validator("keep")
     @classmethod
@@ -81,6 +86,8 @@ class GenerationRun(Run):
             variant.append(self.reads.variant)
         if self.design.size:
             variant.append(f"pretraining={self.start.identity().method if self.start else 'none'}")
+        if self.after:
+            variant.append(f"after={self.after}")
         if self.recipe is None:
             variant.append("step=0")
         elif self.recipe.head_learning_rate:
@@ -174,6 +181,12 @@ class GenerationRun(Run):
         self, model: SegmentedT5, tokenizer: Any, pairs: list[Pair], limit: int, result: Result
     ) -> None:
         rows = self.data.load().test
+        if self.after:
+            left_out = set(self.data.replace(test=self.after).load().test)
+            pairs = [pair for pair, row in zip(pairs, rows, strict=True) if row not in left_out]
+            rows = [row for row in rows if row not in left_out]
+            if not rows:
+                raise InputError(f"{self.data.label} has no test rows after the first {self.after:,}.")
         targets = encode(tokenizer, [row.target for row in rows])
         result.info["unreachable_targets"] = sum(len(target) - 1 > limit for target in targets)
 
@@ -182,16 +195,22 @@ class GenerationRun(Run):
         result.texts["test"] = outputs
         result.arrays["test_tokens"] = np.array([len(source) for source in sources], dtype=np.int32)
 
-        score = partial(answer_scores, normalise=normaliser_for(self.data)) if self.reads else rouge_scores
-        scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
-        for metric in scores[0]:
-            values = np.array([row_scores[metric] for row_scores in scores], dtype=np.float32)
+        for metric, values in self._row_scores(outputs, rows).items():
             result.arrays[f"test_{metric}"] = values
             result.scores.append(Score(self.data.name, "test", metric, values.mean()))
         if self.design.size:  # a model this small is told apart by its loss sooner than by its ROUGE
             result.arrays["test_loss"] = target_losses(model, pairs, self.precision)
         if isinstance(self.reads, Distance) and self.design.reading == "cross_segment":
             result.arrays["test_layer_share"] = layer_shares(model, sources, self.precision)
+        if self.timed:
+            result.arrays["costs"] = np.array(
+                [encoder_cost(model, source) for source in sources[: self.timed]]
+            )
+
+    def _row_scores(self, outputs: Sequence[str], rows: Sequence[Parallel]) -> dict[str, np.ndarray]:
+        score = partial(answer_scores, normalise=normaliser_for(self.data)) if self.reads else rouge_scores
+        scores = [score(output, references_of(row)) for output, row in zip(outputs, rows, strict=True)]
+        return {metric: np.array([each[metric] for each in scores], dtype=np.float32) for metric in scores[0]}
 
     def _pairs(self, tokenizer: Any, split: str, work: Work) -> list[Pair]:
         rows = getattr(self.data.load(), split)

@@ -125,9 +125,20 @@ class GenerationConfig(DataConfig):
 class LongInputConfig(GenerationConfig):
     notebook: ClassVar[str] = "07_grounded_generation_long_input"
     experiment: ClassVar[str] = "distance"
+    pretrained: ClassVar[tuple[str, ...]] = ("model", "second_model")
 
+    masks: dict[Literal["dev", "test", "auto"], Any] = {"auto": {"dev": 24, "test": 80}}
+    """The questions on which masks are chosen (`dev`) and confirmed (`test`). "auto" is for our data sets."""
+    second_model: str = ""
+    """Another T5, which gets a sweep of its own."""
+    second_rows: PositiveInt | None = None
+    """Its test questions, if not as many as the first model's."""
+    long_rows: NonNegativeInt = 0
+    """The test questions that are also asked, and timed, with texts of `long_tokens`."""
+    long_tokens: PositiveInt = 1024
+    """The least length of those texts."""
     distance: ExperimentSettings = {"auto": {"train": 0, "dev": 2, "test": 20}}
-    """Rows and recipe; train 0 trains nothing. What is under "auto" holds for our data sets alone."""
+    """The rows and recipe of the cross-segment layer's training; train 0 leaves it out."""
     distance_tokens: NonNegativeInt = 0
     """Lengthen each text to this many tokens, with sentences of other paragraphs."""
 
@@ -183,19 +194,23 @@ class KnowledgeConfig(GenerationConfig):
     pretrained: ClassVar[tuple[str, ...]] = ("model", "encoder")
 
     k: PositiveInt = 3
-    """The most passages that a question gets."""
+    """The number of passages at which the claims are judged."""
+    other_k: list[PositiveInt] = [1]
+    """Further numbers of passages, for the figure."""
     knowledge: ExperimentSettings = {"auto": {"train": 0, "dev": 8, "test": 20}}
-    """Rows and recipe; train 0 trains nothing. What is under "auto" holds for our data sets alone."""
+    """Rows; with `train` rows, one reader is also fine-tuned. "auto" holds for our data sets alone."""
+    figure_rows: PositiveInt | None = None
+    """The test questions of all but the primary comparison, if fewer. It holds for our data sets alone."""
+    seen_rows: NonNegativeInt = 0
+    """Leave out this many test questions of our data sets, as they were used before."""
     readers: list[Reader] = Field(default=["concatenated", "knowledge", "fusion"], min_length=1)
     """The source's knowledge attention is "concatenated", and our masked variant "knowledge"."""
     sources: list[Literal["none", "random", "gold"]] = ["none", "gold"]
     """The passages to compare with BM25's."""
-    reading: Reader | SegmentReading = "knowledge"
-    """How the passages of `sources` are read: by a reader, or each in a segment with the question."""
+    reading: Reader | SegmentReading = "concatenated"
+    """The reader that gets `sources`, answers your questions and can be fine-tuned."""
     encoder: str = ""
     """A sentence encoder to retrieve with, beside BM25."""
-    step_0_only: list[Literal["concatenated", "random", "gold", "encoder"]] = []
-    """The arms that are scored before fine-tuning only."""
     spelling: str = "auto"
     """The language of the spelling check on your own questions; "auto" checks English alone, "" nothing."""
 

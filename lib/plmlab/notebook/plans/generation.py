@@ -1,7 +1,9 @@
 """The runs of the notebooks on generation. An *arm* is one set-up's runs, one for each seed."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -12,8 +14,9 @@ from plmlab.errors import InputError
 from plmlab.generation.design import T5, Design, Size
 from plmlab.generation.experiment import GenerationRun
 from plmlab.generation.knowledge import KnowledgeBase, PassageFiles
+from plmlab.generation.masks import MaskRun
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.notebook.configs.generation import GenerationConfig
+from plmlab.notebook.configs.generation import GenerationConfig, KnowledgeConfig, LongInputConfig
 from plmlab.notebook.lab import Lab
 from plmlab.notebook.results import Metric, Results
 from plmlab.profiles import row_limit
@@ -107,8 +110,28 @@ def before_fine_tuning(arms: Mapping[str, Arm]) -> dict[str, Arm]:
     return {name: [arm[0].replace(recipe=None)] for name, arm in arms.items()}
 
 
-def fine_tuned(arms: Mapping[str, Arm], but: Iterable[str] = ()) -> dict[str, Arm]:
-    return {name: arm for name, arm in arms.items() if arm[0].recipe and name not in but}
+def mask_run(config: LongInputConfig, base: GenerationRun, model: str) -> MaskRun:
+    """Build the run that scores on test the masks which its `sweep` has chosen on dev."""
+    rows, _ = settings_for(config.masks, base.data)
+    sweep = MaskRun(
+        experiment="masks",
+        data=base.data.replace(train=None, dev=rows["dev"], test=None),
+        design=base.design.replace(model=T5(name=model), reading="independent", positions=False),
+        reads=base.reads,
+        max_target=base.max_target,
+    )
+    return sweep.replace(sweep=sweep, data=sweep.data.replace(dev=None, test=rows["test"]))
+
+
+def split_questions(config: KnowledgeConfig, base: GenerationRun) -> Arm:
+    """Return a run on the figure's questions and, if the primary claim has more, a run on the rest."""
+    if base.data.is_local:
+        return [base]
+    counts = [0, base.data.test]
+    if config.figure_rows and config.figure_rows < (base.data.test or math.inf):
+        counts.insert(1, config.figure_rows)
+    limits = [None if count is None else config.seen_rows + count for count in counts]
+    return [base.replace(data=base.data.replace(test=end), after=start) for start, end in pairwise(limits)]
 
 
 def names_of(*groups: Mapping[str, Iterable[Run]]) -> dict[Run, str]:

@@ -142,7 +142,7 @@ def test_reworded_questions_are_found_by_meaning_and_unrelated_ones_are_not(mini
 
 
 def test_in_a_large_folder_only_the_best_matches_are_encoded(monkeypatch):
-    monkeypatch.setattr("plmlab.generation.retrieval.MAX_ENCODED", 2)
+    monkeypatch.setattr("plmlab.generation.retrieval.MAX_ENCODED", len("Owls hunt.Grain ripens."))
     retriever = HybridRetriever(["Grain ripens.", "Cats nap.", "Cats purr.", "Owls hunt."], "tiny-bert")
     assert retriever.search(["Do owls hunt?"], 4).tolist() == [[3, 0, -1, -1]]
 

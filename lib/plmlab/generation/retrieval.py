@@ -32,7 +32,7 @@ INITIAL = regex.compile(r"\b\p{Lu}\.")
 # Both were chosen with all-MiniLM-L6-v2, on SQuAD's dev questions and on reworded ones.
 BM25_WEIGHT = 0.3
 MIN_SIMILARITY = 0.25
-MAX_ENCODED = 1000
+MAX_ENCODED = 150_000  # characters for one question, which MiniLM encodes in a few seconds
 
 
 def import_bm25s() -> Any:
@@ -133,19 +133,17 @@ class HybridRetriever(Retriever):
         self._names = [short_names(passage) for passage in self.passages]
         self._dense = SentenceEncoder.pretrained(Model(name=encoder)) if encoder else None
         self._encoded: dict[int, np.ndarray] = {}
-        if encoder and len(self.passages) > MAX_ENCODED:
-            logger.info(
-                "Of %d passages, the %d that match the question's words best are also searched by meaning.",
-                len(self.passages),
-                MAX_ENCODED,
-            )
+        self._lengths = np.array([len(passage) for passage in self.passages])
+        if encoder and self._lengths.sum() > MAX_ENCODED:
+            logger.info("Of this much text, only the best matches of the words are also searched by meaning.")
 
     def scores(self, queries: Sequence[str]) -> Iterable[np.ndarray]:
         for query, bm25 in zip(queries, super().scores(queries), strict=True):
             # BM25 has no scale of its own, so it counts relative to the query's best match.
             scores = BM25_WEIGHT * bm25 / (bm25.max() or 1)
             if self._dense and query.strip():
-                candidates = np.argsort(-bm25, kind="stable")[:MAX_ENCODED]
+                ranked = np.argsort(-bm25, kind="stable")
+                candidates = ranked[: 1 + np.searchsorted(self._lengths[ranked].cumsum(), MAX_ENCODED)]
                 similarity = self._similarity(self._dense, query, candidates.tolist()).clip(min=0)
                 is_match = (bm25[candidates] > 0) | (similarity >= MIN_SIMILARITY)
                 scores[candidates] += similarity * is_match

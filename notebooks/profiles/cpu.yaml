@@ -15,7 +15,10 @@
   seeds: [10]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
 
-# deciding.yaml's experiment, whose claims and controls are stated there, and exploratory runs with `further_seeds`.
+# Primary: CET beats fine-tuning on CommonsenseQA (10 seeds) and on OpenBookQA (6), and beats random references on
+# CommonsenseQA (5). The metric is accuracy on the dev and test rows together.
+# Controls (5 seeds): fine-tuning beats a model that is blind to the question, and one trained on half of the rows.
+# The runs with `further_seeds` are exploratory.
 03_cet_training:
   dataset: [csqa, obqa]
   seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
@@ -132,6 +135,7 @@
 # Primary (no training; the mean of the models, on each set): by likelihood, accuracy is above chance, confidence is above accuracy,
 # and scaling lowers ECE; by letter, A is chosen too often, and accuracy is lower than by likelihood.
 04_calibration_language_models:
+  questions: [arc_easy, obqa]
   language_models: [distilbert/distilgpt2, HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-135M-Instruct]
   dev_rows: 200
   test_rows: 500

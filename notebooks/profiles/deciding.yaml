@@ -1,39 +1,52 @@
 # deciding: the experiments that would settle each study's primary claims, as fixed before their runs.
 # cpu.yaml repeats the parts whose runs are committed.
 
-# Primary: CET beats fine-tuning on CommonsenseQA (10 seeds) and on OpenBookQA (6), and beats random references on
-# CommonsenseQA (5). The metric is accuracy on the dev and test rows together.
-# Controls (5 seeds): fine-tuning beats a model that is blind to the question, and one trained on half of the rows.
+# Is CET more than data augmentation? Not run yet. Pilot it on seed 9 first, by the dev rows alone, and choose the rate there.
+# The pilot must overfit: a training accuracy over 90%, a rising dev loss, and a dev accuracy above the untrained model's.
+# Primary (5 seeds): CET with the weight 0.7 beats fine-tuning, and beats its references as ordinary rows of the same weight.
+# The metric is accuracy on the dev and test rows together, at the last step. CET with the published 0.9 is exploratory.
 03_cet:
-  auto_rows: {}
-  epochs: 1
-  batch_size: 32
-  learning_rate: 1.0e-4
-  recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 89, checkpoint: last}
+  dataset: [csqa]
+  model: FacebookAI/roberta-base
+  auto_rows: {train: 1700}
+  seeds: [20, 21, 22, 23, 24]
+  epochs: 4
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.05, head_learning_rate: 1.0e-3, frozen_layers: 8, dropout: false, checkpoint: last}
 
 03_cet_training:
-  dataset: [csqa, obqa]
-  seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
-  methods: [finetune, cet, blind, half]
-  controls: [random]
-  seed_limits: {obqa: 6, random: 5, blind: 5, half: 5}
+  w0: 0.7
+  methods: [finetune, cet, augmentation, cet:w0=0.9]
+  controls: []
+  redraw: true
+  shared_epochs: 1
 
 03_cet_baselines:
-  seeds: [10, 11, 12]
-  rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
+  seeds: [20]
+  rivals: []
 
-# cpu.yaml has the primary claims and their controls, on SNLI. This repeats them on the mean of SNLI and QQP, and gives the
-# exploratory methods their seeds.
+# The report's Tables 1 to 3 with its own models. Not run yet. Pilot the plain model on seed 9 first, by the dev rows alone.
+# Primary (RoBERTa on SNLI, 5 seeds, at the checkpoint of least dev loss): temperature scaling lowers ECE in domain and outside
+# it; ECE is higher out of domain; label smoothing raises ECE in domain, and lowers it outside; Mixup costs accuracy, and raises
+# ECE; and at the smoothed model's confidence the plain model has the lower ECE out of domain. The other blocks get one seed.
+# Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor.
 04_calibration:
   dataset: [snli, qqp]
-  auto_rows: {dev: 3000}
-  methods: [finetune, smoothing, mixup, mixup_smoothing, guided, mixup:layer=words]
-  seeds: [10, 11, 12, 13, 14]
-  seed_limits: {guided: 3, mixup:layer=words: 3}
+  model: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
+  auto_rows: {dev: 2000}
+  methods: [finetune, smoothing, mixup, mixup_smoothing]
+  mixup_layer: words
+  seeds: [20]
+  more_seeds: [21, 22, 23, 24]
+  more_seeds_for: [finetune, smoothing, mixup, mixup_smoothing]
   epochs: 2
   batch_size: 32
-  learning_rate: 2.0e-4
-  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, evaluate_every: 1126, checkpoint: last}
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, frozen_layers: 8}
+  recipes:
+    FacebookAI/roberta-base: {weight_decay: 0.1}
+  score_last: true
+  bert_seeds: true
 
 # Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
 # whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.

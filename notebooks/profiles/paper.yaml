@@ -121,6 +121,7 @@
   dataset: [snli, qqp, swag]
   shifted: {snli: mnli, qqp: twitterppdb, swag: hellaswag}
   model: [google-bert/bert-base-uncased, FacebookAI/roberta-base]
+  methods: [finetune, smoothing, mixup, mixup_smoothing, guided]
   train_rows: null
   dev_rows: null
   test_rows: null
@@ -134,6 +135,7 @@
     FacebookAI/roberta-base: {batch_size: 32, learning_rate: 1.0e-5, weight_decay: 0.1}
 
 04_calibration_language_models:
+  questions: [arc_easy, obqa]
   language_models: [openai-community/gpt2, HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-135M-Instruct]
   dev_rows: null
   test_rows: null

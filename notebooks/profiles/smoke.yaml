@@ -12,7 +12,7 @@
   rivals: [bss, r3f, mixout, recadam:midpoint=1, childtune_f, childtune_d, reinit:layers=1, noisytune, lora, cet_lora]
 
 03_cet_training:
-  controls: [random, blind, half]
+  controls: [random, blind, half, augmentation]
   ablations: {k: [1], w0: [0.5], input_format: [all_option]}
   transfer: [arc_easy]
   cloze_model: tiny-roberta
@@ -32,8 +32,10 @@
   learning_rate: 1.0e-3
   recipes: {swag: {epochs: 1}}
   bert_seeds: true
+  score_last: true
 
 04_calibration_language_models:
+  questions: [arc_easy, obqa]
   language_models: [tiny-gpt2, tiny-llama]
   dev_rows: 8
   test_rows: 8

@@ -183,3 +183,8 @@ def test_a_shifted_file_is_not_scored_on_training_rows_and_nothing_is_published_
     assert scored == [[f"row {i}" for i in range(100, 130)]] * 3  # and no larger model or saved logits
     assert claims["ECE is higher out of domain"].verdict == "supported"
     assert {claim.published for claim in claims.values()} == {None}
+
+
+def test_a_task_with_fewer_seeds_carries_no_verdict():
+    alone = planted(AS_CLAIMED)
+    assert verdicts(alone + planted(REVERSED, model="other", seeds=1)) == verdicts(alone)

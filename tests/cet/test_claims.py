@@ -12,6 +12,7 @@ from plmlab.notebook import Lab
 from plmlab.training.store.record import read_record
 
 FIVE_SEEDS = {"seeds": [0, 1, 2, 3, 4], "further_seeds": None, "seed_limits": {}}
+ALL_ARMS = FIVE_SEEDS | {"controls": ["random", "augmentation"]}
 LARGE = "CET beats fine-tuning on OpenBookQA with roberta-large"
 RECORDS = ROOT / "results/cpu/records/cet"
 ROWS = 400
@@ -48,7 +49,7 @@ def planted(favoured, handicap=0.15, dev_losses=RISING):
 @pytest.mark.parametrize(("favoured", "verdict"), [(True, "supported"), (False, "contradicted")])
 def test_every_claim_follows_a_planted_effect(favoured, verdict, tmp_path):
     plant = planted(lambda run: favoured)
-    claims = judged_claims("03_cet_training", plant, tmp_path, **FIVE_SEEDS)
+    claims = judged_claims("03_cet_training", plant, tmp_path, **ALL_ARMS)
     claims |= judged_claims("03_cet_training_analysis", plant, tmp_path, **FIVE_SEEDS)
     claims |= judged_claims("03_cet_baselines", plant, tmp_path, seeds=FIVE_SEEDS["seeds"])
     large = claims.pop(LARGE)  # it has one seed by design
@@ -57,7 +58,7 @@ def test_every_claim_follows_a_planted_effect(favoured, verdict, tmp_path):
     for claim in claims.values():
         verdicts.setdefault(claim.role, []).append(claim.verdict)
     assert verdicts == {
-        "primary": [verdict] * 3,
+        "primary": [verdict] * 4,
         "control": ["supported"] * 4,
         "post hoc": ["supported"] * 2,
         "exploratory": [verdict] * 4,
@@ -77,16 +78,16 @@ def test_each_claim_reads_its_own_runs(tmp_path):
 
 def test_no_primary_claim_stands_on_a_failed_control(tmp_path):
     plant = planted(lambda run: True, handicap=-0.15)
-    claims = judged_claims("03_cet_training", plant, tmp_path, **FIVE_SEEDS).values()
+    claims = judged_claims("03_cet_training", plant, tmp_path, **ALL_ARMS).values()
     assert {claim.verdict for claim in claims if claim.role == "control"} == {"contradicted"}
     assert {claim.reading for claim in claims if claim.role == "primary"} == {"control failed"}
 
 
 def test_the_papers_claims_are_not_tested_by_models_that_did_not_overfit(tmp_path):
     plant = planted(lambda run: False, dev_losses=FALLING)
-    claims = judged_claims("03_cet_training", plant, tmp_path, **FIVE_SEEDS).values()
+    claims = judged_claims("03_cet_training", plant, tmp_path, **ALL_ARMS).values()
     primary = [claim for claim in claims if claim.role == "primary"]
-    assert [claim.verdict for claim in primary] == ["not tested here"] * 3
+    assert [claim.verdict for claim in primary] == ["not tested here"] * 4
     assert all(claim.high < 0 for claim in primary)
 
 

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from plmlab.cet import CET, ChoiceRun, References
 from plmlab.cet.experiment import overlap_with_training, reference_items
 from plmlab.cet.forgetting import cloze_hits, make_clozes
+from plmlab.cet.methods.augmentation import Augmentation
 from plmlab.cet.methods.bss import BSS
 from plmlab.cet.methods.r3f import R3F
 from plmlab.cet.references import gold_answers
@@ -63,6 +64,24 @@ def test_a_reference_is_the_neighbours_question_with_the_anchors_options(kind):
     mixed = 0.6 * p_gold(rows[0]) + 0.4 * p_gold(replace(rows[0], question="Two, then?"))
     method = cet(classifier, rows, np.array([[1, -1], [-1, -1]]), w0=0.6)
     assert loss_of(method, [0, 1]) == pytest.approx(-np.log([mixed, p_gold(rows[1])]).mean(), abs=1e-5)
+
+
+def test_augmentation_weighs_the_losses_of_cets_inputs():
+    classifier = classifier_of()
+    rows = [
+        Choice("One?", ("a", "b"), 1),
+        Choice("Two, then?", ("d", "e", "f"), 0),
+        Choice("Three?", ("g", "h"), 0),
+    ]
+
+    def loss(row, question=None):
+        items = classifier.encode([replace(row, question=question or row.question)])
+        return F.cross_entropy(classifier(items), classifier.labels(items)).item()
+
+    first = 0.6 * loss(rows[0]) + 0.2 * loss(rows[0], "Two, then?") + 0.2 * loss(rows[0], "Three?")
+    references = reference_items(classifier, rows, np.array([[1, 2], [-1, -1], [-1, -1]]))
+    method = Augmentation.using(w0=0.6).build(classifier, classifier.encode(rows), references=references)
+    assert loss_of(method, [0, 1]) == pytest.approx((first + loss(rows[1])) / 2, abs=1e-5)
 
 
 def test_bss_penalises_each_eight_questions():

@@ -1,12 +1,14 @@
 """What a `ChoiceRun`'s settings do, and what older records are taken for."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from plmlab.cet import ChoiceRun, untrained
-from plmlab.cet.analysis import held_out
+from plmlab.cet.analysis import held_out, scaled_nll, with_shared_start
 from plmlab.cet.distance import distance_by_layer
 from plmlab.cet.experiment import overlap_with_training
 from plmlab.data import Choice, Data, resolve
@@ -62,6 +64,34 @@ def test_the_dev_rows_are_scored_only_if_they_chose_nothing(tmp_path):
     assert held_out(last).mean() == pytest.approx(50 * (last.scores[0].value + last.scores[1].value))
     with pytest.raises((InputError, ValueError), match="patience"):
         Recipe(checkpoint="last", patience=2)
+
+
+def test_methods_go_on_from_one_shared_run(tmp_path):
+    run, options = RUN.replace(recipe=Recipe(learning_rate=1e-2, batch_size=4)), Options(out=tmp_path)
+    plain, cet = (with_shared_start(run.replace(method=name), 2) for name in ("finetune", "cet"))
+    assert (
+        plain.start == cet.start == with_shared_start(cet.replace(start=None, references={"k": 1}), 2).start
+    )
+    assert plain.name != plain.start.name
+    standing_still = plain.replace(recipe=Recipe(learning_rate=1e-12))
+    start, later = (execute(one, options).arrays["test_logits"] for one in (plain.start, standing_still))
+    np.testing.assert_allclose(later, start, atol=1e-5)
+    assert with_shared_start(run, 0) == run
+
+
+def test_a_draw_changes_the_training_rows_alone():
+    first, other = RUN.data.replace(test=5).load(), RUN.data.replace(test=5, draw=1).load()
+    assert (len(other.train), other.dev, other.test) == (8, first.dev, first.test)
+    assert other.train != first.train
+
+
+def test_the_scaled_loss_ignores_overconfidence():
+    """Nine of ten answers are right, so the best confidence is 0.9, however large the logits are."""
+    labels = (np.arange(100) % 10 == 0).astype(int)
+    arrays = {f"{split}_logits": np.tile([7.0, 0], (100, 1)) for split in ("dev", "test")}
+    arrays |= {"dev_labels": labels, "test_labels": labels}
+    record = SimpleNamespace(arrays=arrays, settings={"recipe": {"checkpoint": "last"}})
+    np.testing.assert_allclose(scaled_nll(record), -np.log(np.where(np.tile(labels, 2), 0.1, 0.9)), atol=1e-5)
 
 
 def test_distance_by_hand():

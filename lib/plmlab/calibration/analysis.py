@@ -83,6 +83,8 @@ class Condition:
     bins: int = 10
     temperatures: Mapping[int, float] = field(default_factory=dict)
     """Each seed's logits are divided by its temperature. Without one, they are as trained."""
+    last: bool = False
+    """Read the last checkpoint's logits, which a run with `score_last` stores where they differ."""
     _cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -106,10 +108,14 @@ class Condition:
     def predictions(self, seed: int, part: str) -> tuple[np.ndarray, np.ndarray]:
         """Return one seed's logits, at its temperature, and the labels."""
         arrays = self.records[seed].arrays
-        logits = arrays[f"{part}_logits"].astype(np.float64)
+        name = f"last_{part}_logits" if self.last and f"last_{part}_logits" in arrays else f"{part}_logits"
+        logits = arrays[name].astype(np.float64)
         # The logit that marks a missing option must stay recognisable.
         scaled = np.where(logits > ABSENT, logits / self.temperatures.get(seed, 1.0), logits)
         return scaled, arrays[f"{part}_labels"]
+
+    def at_last_checkpoint(self) -> Condition:
+        return replace(self, last=True)
 
     def at_temperature(self, temperature: float) -> Condition:
         return replace(self, temperatures=dict.fromkeys(self.records, temperature))

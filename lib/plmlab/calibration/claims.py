@@ -117,6 +117,13 @@ def published_difference(claim: Comparison, task: Task, family: str) -> float | 
     return None if left is None or right is None else left - right
 
 
+def with_most_seeds(conditions: Iterable[Condition]) -> list[Condition]:
+    """Leave out the tasks that have fewer seeds than another. They fill the tables, and carry no verdict."""
+    tasks = [list(task.values()) for task in by_task(conditions).values()]
+    seeds = [max(len(condition.records) for condition in task) for task in tasks]
+    return [one for task, count in zip(tasks, seeds, strict=True) if count == max(seeds) for one in task]
+
+
 def verdict(
     claim: Comparison,
     conditions: Iterable[Condition],
@@ -125,7 +132,7 @@ def verdict(
     table: str = "calibration_differences",
 ) -> Claim:
     """Judge the claim on its mean difference over the tasks whose models have learnt."""
-    tasks = by_task(conditions)
+    tasks = by_task(with_most_seeds(conditions))
     by_names = {names: our_difference(claim, task) for names, task in tasks.items()}
     found = {names: difference for names, difference in by_names.items() if difference}
     differences = {names: found[names] for names in found if has_learnt(claim, tasks[names])}
@@ -196,7 +203,7 @@ def differences_table(conditions: Iterable[Condition]) -> pd.DataFrame:
 def smoothing_verdicts(conditions: Iterable[Condition], alpha: float) -> list[Claim]:
     """Judge two explanations of label smoothing's results. The second followed a look at our test scores."""
     matched, smoothed_fit = [], []
-    for task in by_task(conditions).values():
+    for task in by_task(with_most_seeds(conditions)).values():
         if not all(method in task and task[method].has_learnt for method in (PLAIN, SMOOTHING)):
             continue
         plain, smoothed = task[PLAIN], task[SMOOTHING]

@@ -35,6 +35,8 @@ class CalibrationRun(Run):
     max_length: PositiveInt = 256
     keep: bool = False
     """Save the trained model, for `plmlab predict`."""
+    score_last: bool = False
+    """Store the last checkpoint's logits too, beside those of the one with the least dev loss."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -66,7 +68,14 @@ class CalibrationRun(Run):
             from_guide["margins"] = read_record(work.folders[self.guide]).arrays["train_margins"]
         method = self.method.build(classifier, parts["train"].items, **from_guide)
         result, _ = train_classifier(
-            classifier, method, parts, self.recipe, work, select=lambda dev: -dev["dev_loss"], keep=self.keep
+            classifier,
+            method,
+            parts,
+            self.recipe,
+            work,
+            select=lambda dev: -dev["dev_loss"],
+            keep=self.keep,
+            score_last=self.score_last,
         )
         if isinstance(method, Plain):
             result.arrays["train_margins"] = method.mean_margins()

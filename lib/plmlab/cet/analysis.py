@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from plmlab.cet import published
 from plmlab.cet.experiment import ChoiceRun, choice_method
 from plmlab.cet.references import gold_answers
 from plmlab.cet.untrained import CosineRun
 from plmlab.data import Choice, Data
-from plmlab.metrics.temperature import ABSENT
+from plmlab.metrics.temperature import ABSENT, supported_temperature
 from plmlab.training.store.record import Record
 
 UNTRAINED = "Untrained (cosine)"
-FURTHER_METHODS = {"lora": "LoRA", "cet_lora": "CET + LoRA"}  # which the paper lacks
+FURTHER_METHODS = {
+    "augmentation": "Augmentation",
+    "lora": "LoRA",
+    "cet_lora": "CET + LoRA",
+}  # not the paper's
 OVERFITTING = 1.05  # a last dev loss this many times the lowest is more than noise
 DASH = "–"
 
@@ -32,6 +37,20 @@ def held_out(record: Record) -> np.ndarray:
     arrays = record.arrays
     correct = [arrays[f"{split}_logits"].argmax(1) == arrays[f"{split}_labels"] for split in splits]
     return 100.0 * np.concatenate(correct)
+
+
+def scaled_nll(record: Record) -> np.ndarray:
+    """Return each held-out question's loss after temperature scaling, which takes overconfidence out of it.
+
+    The dev rows fit the temperature of the test rows, and the other way round.
+    """
+    arrays, losses = record.arrays, []
+    for split in held_out_splits(record.settings["recipe"].get("checkpoint")):
+        other = "test" if split == "dev" else "dev"
+        temperature = supported_temperature(arrays[f"{other}_logits"], arrays[f"{other}_labels"]).value
+        log_p = log_softmax(arrays[f"{split}_logits"].astype(np.float64) / temperature, axis=1)
+        losses.append(-log_p[np.arange(len(log_p)), arrays[f"{split}_labels"]])
+    return np.concatenate(losses)
 
 
 def chance(record: Record, part: str = "test") -> float:
@@ -50,6 +69,14 @@ def overfitted(records: Iterable[Record]) -> bool:
 def untrained_like(run: ChoiceRun) -> CosineRun:
     """Return the baseline that scores this run's model, untrained, on the same held-out questions."""
     return CosineRun(data=run.data, model=run.model, splits=held_out_splits(run.recipe.checkpoint))
+
+
+def with_shared_start(run: ChoiceRun, epochs: int) -> ChoiceRun:
+    """Return the run as it goes on from `epochs` of plain fine-tuning, which every method then shares."""
+    if not epochs:
+        return run
+    recipe = run.recipe.replace(epochs=epochs, steps=None, schedule="constant")
+    return run.replace(start=run.replace(method="finetune", recipe=recipe, keep=True))
 
 
 def half_of(data: Data) -> Data:

@@ -17,6 +17,7 @@ from plmlab.data.examples import SPLITS
 from plmlab.data.overlap import text_key
 from plmlab.models.classifier import Classifier, layers_of, usual_dropout
 from plmlab.models.inputs import Format, Item
+from plmlab.models.kept import load_kept
 from plmlab.models.source import Model
 from plmlab.training import devices
 from plmlab.training.classifying import encode_part, train_classifier
@@ -81,12 +82,16 @@ class ChoiceRun(Run):
     """Sentences for the cloze test, taken before and after training."""
     keep: bool = False
     """Save the trained model, for `plmlab predict`."""
+    start: "ChoiceRun | None" = None
+    """A run with `keep`, whose weights this one trains further. Several methods can so share their start."""
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
         for_questions = self.blind or self.input_format != "each_option"
         if self.data.task == "parallel" or (self.data.task == "label" and for_questions):
             raise ValueError(f"these settings need questions, and {self.data.label} holds none")
+        if self.start and not (self.start.keep and self.start.model == self.model):
+            raise ValueError("`start` must be a run of the same model, with `keep`")
         return self
 
     @field_validator("references")
@@ -107,6 +112,7 @@ class ChoiceRun(Run):
             ("format", self.input_format if self.input_format != "each_option" else None),
             ("question", "none" if self.blind else None),
             ("rows", self.data.train),
+            ("start", self.start.method.name if self.start else None),
             ("facts", self.facts.label if self.facts else None),
         ]
         variant = ",".join(f"{name}={value}" for name, value in changes if value is not None)
@@ -128,6 +134,9 @@ class ChoiceRun(Run):
     def execute(self, work: Work) -> Result:
         splits = self.data.load()
         classifier = Classifier.pretrained(self.model, self._format(splits))
+        if self.start:
+            trained, _ = load_kept(work.kept_by(self.start))
+            classifier.load_state_dict(trained.state_dict())
         classifier.to(devices.device())  # now, since a method may copy weights
         if self.head_dropout:
             classifier.dropout.p = usual_dropout(classifier.encoder)

@@ -47,6 +47,8 @@ class Data(Input):
     """At most this many rows: a fixed draw, which holds that of every lower limit."""
     dev: int | None = Field(default=None, ge=0)
     test: int | None = Field(default=None, ge=0)
+    draw: int = Field(default=0, ge=0, exclude_if=lambda draw: not draw)
+    """Another number draws other training rows."""
     own: UserFiles | None = None
     """The user's files, for a set that is not in the catalogue."""
     whole_copy: bool = Field(default=False, exclude_if=lambda whole: not whole)
@@ -157,8 +159,9 @@ def _load(data: Data, files: Stamps) -> Splits[Any]:
         is_cut = ours.is_listed(data.name, data.subset) and not data.whole_copy
         cut = ours.committed_rows(data.name, data.subset, files) if is_cut else None
         whole = cut or load_real(data.name, data.subset)
-    parts = limited(whole.train, data.train), limited(whole.dev, data.dev), limited(whole.test, data.test)
-    return Splits(*parts, whole.labels, whole.notes)
+    train = limited(whole.train, data.train, f"limit{data.draw or ''}")
+    dev, test = limited(whole.dev, data.dev), limited(whole.test, data.test)
+    return Splits(train, dev, test, whole.labels, whole.notes)
 
 
 @lru_cache(maxsize=1024)

@@ -24,9 +24,9 @@ def halves(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     return draw(rows, len(rows) // 2, "halves")
 
 
-def limited(rows: Sequence[Example], limit: int | None) -> list[Example]:
+def limited(rows: Sequence[Example], limit: int | None, seed: str = "limit") -> list[Example]:
     """Take at most `limit` rows. The draw goes by position, so translations of one set stay aligned."""
-    return list(rows) if limit is None or limit >= len(rows) else draw(rows, limit, "limit")[0]
+    return list(rows) if limit is None or limit >= len(rows) else draw(rows, limit, seed)[0]
 
 
 def with_labels(splits: Splits[Any]) -> Splits[Any]:

@@ -79,12 +79,14 @@ def train_classifier(
     *,
     select: Callable[[Scores], float],
     keep: bool = False,
+    score_last: bool = False,
     while_training: AbstractContextManager[Any] | None = None,
 ) -> tuple[Result, dict[str, float]]:
     """Train on `parts["train"]`, go back to the step that `select` rates best, and score the other parts.
 
     `select` is given `dev_accuracy` and `dev_loss`. Each scored part gives the arrays `NAME_logits` and
-    `NAME_labels`. The timings come apart from the result, which is the same in every rerun.
+    `NAME_labels`. With `score_last` it also gives `last_NAME_logits`, unless the last step is the best.
+    The timings come apart from the result, which is the same in every rerun.
     """
     training, dev = parts["train"], parts["dev"]
     check_texts(parts)
@@ -97,19 +99,41 @@ def train_classifier(
         scores = accuracy_and_loss(predict_logits(classifier, dev.items, recipe.precision), dev.labels)
         return {f"dev_{name}": value for name, value in scores.items()}
 
+    def logits_of(part: Part) -> np.ndarray:
+        return with_unseen_class(predict_logits(classifier, part.items, recipe.precision), part.labels)
+
+    scored = {name: part for name, part in parts.items() if part is not training}
+    last_logits = work.scratch / "last_logits.npz"  # a file, since a resumed run no longer has those weights
+
+    def save_last_logits() -> None:
+        if score_last:
+            arrays: dict[str, Any] = {f"last_{name}_logits": logits_of(part) for name, part in scored.items()}
+            if work.is_main:
+                np.savez(last_logits, **arrays)
+
     with while_training or nullcontext():
-        history = train(method, len(training.items), recipe, work, evaluate=dev_scores, select=select)
+        history = train(
+            method,
+            len(training.items),
+            recipe,
+            work,
+            evaluate=dev_scores,
+            select=select,
+            before_restoring=save_last_logits,
+        )
     classifier.merge_adapters()
     rows = {name: len(part.items) for name, part in parts.items()}
     result = Result(curve=history.curve, info={"best_step": history.best_step, "rows": rows, "cut": cut})
+    if score_last and history.best_step not in (None, history.steps):
+        with np.load(last_logits) as arrays:
+            result.arrays |= arrays
 
     started = time.perf_counter()
-    for name, part in parts.items():
-        if part is not training:
-            logits = with_unseen_class(predict_logits(classifier, part.items, recipe.precision), part.labels)
-            result.arrays |= {f"{name}_logits": logits, f"{name}_labels": part.labels}
-            accuracy = (logits.argmax(1) == part.labels).mean()
-            result.scores.append(Score(part.dataset, part.split, "accuracy", accuracy, part.subset))
+    for name, part in scored.items():
+        logits = logits_of(part)
+        result.arrays |= {f"{name}_logits": logits, f"{name}_labels": part.labels}
+        accuracy = (logits.argmax(1) == part.labels).mean()
+        result.scores.append(Score(part.dataset, part.split, "accuracy", accuracy, part.subset))
     speed = (sum(rows.values()) - rows["train"]) / (time.perf_counter() - started)
 
     def save(folder: Path) -> None:

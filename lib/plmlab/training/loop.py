@@ -15,6 +15,7 @@ from plmlab.training.allocator import release_freed_memory
 from plmlab.training.batching import rows_of_step
 from plmlab.training.checkpoint import History
 from plmlab.training.digest import digest
+from plmlab.training.freezing import freeze_lower_layers
 from plmlab.training.method import Method, Step
 from plmlab.training.recipe import Recipe
 from plmlab.training.run import Work
@@ -35,13 +36,15 @@ def train(
     evaluate: Callable[[], Scores] = dict,
     select: Callable[[Scores], float] | None = None,
     evaluate_start: bool = False,
+    before_restoring: Callable[[], object] = lambda: None,
     stage: str = "train",
 ) -> History:
     """Train `method` on rows 0 to `rows` - 1, going on from where the same training was interrupted.
 
     `evaluate` gives the scores of a point on the curve. `select` turns them into a dev score, larger being
     better: unless the recipe takes the last checkpoint, the best weights are restored and patience applies.
-    `evaluate_start` adds a point at step 0. A run that trains twice gives each call its own `stage`.
+    `evaluate_start` adds a point at step 0. `before_restoring` sees the last weights, if others were better.
+    A run that trains twice gives each call its own `stage`.
     """
     if rows < 1:
         raise InputError("There are no rows to train on.")
@@ -50,10 +53,14 @@ def train(
     name = stage if work.keyed else f"{stage}-{signature(method, rows, recipe, work.seed)}"
     path = work.scratch / f"{name}.safetensors"
     method.to(devices.device())
+    if recipe.frozen_layers:
+        freeze_lower_layers(method, recipe.frozen_layers)
     if devices.device().type == "mps":
         use_eager_attention(method)
     with sparse_embeddings(method):
-        history = take_steps(method, rows, recipe, work, path, evaluate, select, evaluate_start)
+        history = take_steps(
+            method, rows, recipe, work, path, evaluate, select, evaluate_start, before_restoring
+        )
     if devices.processes().is_main_process and not work.keyed:  # a further call is a further training
         checkpoint.drop_other_best(path)
         path.unlink(missing_ok=True)
@@ -78,6 +85,7 @@ def take_steps(
     evaluate: Callable[[], Scores],
     select: Callable[[Scores], float] | None,
     evaluate_start: bool,
+    before_restoring: Callable[[], object],
 ) -> History:
     optimizer, scaler = make_optimizer(method, recipe), make_scaler(recipe)
     per_epoch, total = recipe.steps_per_epoch(rows), recipe.total_steps(rows)
@@ -137,6 +145,8 @@ def take_steps(
             add_point()
         history.finished = history.steps == total or history.stale == recipe.patience
         if history.finished and history.best_step is not None:
+            if history.best_step < history.steps:
+                before_restoring()
             devices.processes().wait_for_everyone()
             checkpoint.restore_best(path, history.best_step, method)
         if writes and (work.keyed if history.finished else saving):

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from plmlab.settings import Settings
 
@@ -32,6 +32,8 @@ class Recipe(Settings):
     clip_norm: PositiveFloat | None = 1.0
     dropout: bool = True
     """False trains without the model's dropout."""
+    frozen_layers: NonNegativeInt = 0
+    """So many of the lowest layers are not trained, and with them the embeddings."""
     sum_of_means: PositiveInt | None = None
     """With n, the step's loss is the sum of the means of n rows each, not the mean of the batch."""
     skip_short_batch: bool = False
@@ -77,6 +79,7 @@ class Recipe(Settings):
             "warm-up": self.warmup,
             "clip": self.clip_norm,
             "patience": self.patience,
+            "frozen layers": self.frozen_layers,
             "summed means of": self.sum_of_means,
         }
         extras = [f"{name} {value:g}" for name, value in optional.items() if value]

@@ -27,8 +27,8 @@ class CalibrationConfig(DataConfig):
     """snli, qqp, swag, or your own files of labelled texts or of questions."""
     model: Annotated[list[str], Field(min_length=1)] = ["sentence-transformers/all-MiniLM-L6-v2"]
     """Hub names or local folders."""
-    methods: Annotated[list[Method], Field(min_length=1)] = [*BUILT_IN_METHODS]
-    """The methods to compare. A name can carry settings, as in "smoothing:alpha=0.3"."""
+    methods: Annotated[list[Method], Field(min_length=1)] = ["finetune", "smoothing", "mixup"]
+    """Also "mixup_smoothing" and "guided". A name can carry settings, as in "smoothing:alpha=0.3"."""
     seeds: Seeds = [0]
     """A verdict needs three or more."""
     alpha: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -56,6 +56,8 @@ class CalibrationConfig(DataConfig):
     """False forces the stock encoder."""
     keep: bool = False
     """Save the trained models, for `plmlab predict`."""
+    score_last: bool = False
+    """Score the last checkpoint too, beside the one with the least dev loss."""
 
     shifted: dict[str, str] = {"snli": "mnli", "qqp": "mrpc", "swag": "hellaswag"}
     """Each data set's out-of-domain test set."""
@@ -65,7 +67,7 @@ class CalibrationConfig(DataConfig):
     """The most dev rows, which fit the temperature."""
     test_rows: RowLimit = "auto"
     """The most test rows of each domain."""
-    auto_rows: dict[Split, NonNegativeInt] = {"train": 960, "dev": 200, "test": 300}
+    auto_rows: dict[Split, NonNegativeInt] = {"train": 960, "dev": 150, "test": 150}
     """What "auto" takes of a named data set. It takes all of your own file."""
     shifted_file: str = ""
     """With one data set: your own out-of-domain test file. Rows that the model has seen are left out."""
@@ -76,7 +78,7 @@ class CalibrationConfig(DataConfig):
     """Fewer seeds for a method, as in {"guided": 3}."""
     more_seeds: list[NonNegativeInt] = []
     """Further seeds for the methods in `more_seeds_for`, on the first model and data set."""
-    more_seeds_for: list[Literal["finetune", "smoothing", "mixup"]] = ["finetune", "smoothing", "mixup"]
+    more_seeds_for: list[str] = ["finetune", "smoothing", "mixup"]
     """The methods that get `more_seeds`."""
     other_layer: bool = False
     """Also run Mixup at the other layer, on the first model and data set."""
@@ -89,7 +91,7 @@ class CalibrationConfig(DataConfig):
     larger_rows: dict[Split, NonNegativeInt] = {"train": 3200, "dev": 1000, "test": 1500}
     """The most rows of each split for the `larger` models."""
 
-    @field_validator("methods")
+    @field_validator("methods", "more_seeds_for")
     @classmethod
     def _known_methods(cls, methods: list[Method]) -> list[Method]:
         check_methods(methods, "calibration", also=["finetune"])
@@ -111,6 +113,8 @@ class CalibrationConfig(DataConfig):
                 refuse(changed, [setting], f"`methods` names none of {', '.join(sorted(users))}")
         if not set(self.methods) & set(self.more_seeds_for):
             refuse(changed, ["more_seeds"], "`methods` names none of `more_seeds_for`")
+        if self.recipe.get("checkpoint") == "last":
+            refuse(changed, ["score_last"], "`recipe.checkpoint` is last already")
         if not self.replicates:
             refuse(changed, ["larger", "bert_seeds"], "it needs snli, qqp or swag in `dataset`")
         if not self.larger_models:

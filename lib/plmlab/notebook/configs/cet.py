@@ -100,7 +100,7 @@ class FineTuningConfig(QuestionsConfig):
     """The most dev rows."""
     test_rows: RowLimit = "auto"
     """The most test rows."""
-    auto_rows: dict[str, int] = {"train": 640, "dev": 100, "test": 300}
+    auto_rows: dict[str, int] = {"train": 400, "dev": 50, "test": 150}
     """What "auto" takes of a named data set. A file of your own is used whole."""
 
     @field_validator("seeds")
@@ -128,8 +128,8 @@ class BaselinesConfig(FineTuningConfig):
 
     dataset: Annotated[list[str], Field(min_length=1)] = ["obqa"]
     """Data sets by name. For a file of your own, name the methods in 03_cet_training."""
-    rivals: list[Method] = ["mixout", "recadam:midpoint=4", "reinit:layers=1", "lora"]
-    """Beside fine-tuning and CET; also bss, r3f, childtune_f, childtune_d, noisytune, cet_lora."""
+    rivals: list[Method] = ["mixout"]
+    """Also bss, r3f, recadam, childtune_f, childtune_d, reinit, noisytune, lora and cet_lora."""
 
     @field_validator("rivals")
     @classmethod
@@ -196,6 +196,10 @@ class CetConfig(CetSettings):
     """What is trained on every data set; also "bss", "mixout:p=0.5" and the like, and the controls."""
     controls: list[Method] = ["random"]
     """What is trained on the first data set alone: any method, or "random", "blind" or "half"."""
+    redraw: bool = False
+    """Each seed draws its own `train_rows`."""
+    shared_epochs: NonNegativeInt = 0
+    """Epochs of plain fine-tuning that all methods share, before their own `epochs`."""
     large_model: str = ""
     """A larger model to train on OpenBookQA, with one seed."""
     large_recipe: RecipeChanges = {}
@@ -222,6 +226,7 @@ class CetConfig(CetSettings):
         for method in [*self.methods, *self.controls]:
             # A class of the user's may take references too.
             if not isinstance(method, str) or method.partition(":")[0].strip() in (
+                "augmentation",
                 "cet",
                 "cet_lora",
                 "random",

@@ -13,20 +13,17 @@ class LanguageModelsConfig(Config):
     pretrained: ClassVar[tuple[str, ...]] = ("language_models",)
 
     # These two aren't called `model` and `dataset`, since notebook 04's encoders and data don't fit here.
-    language_models: Annotated[list[str], Field(min_length=1)] = [
-        "distilbert/distilgpt2",
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-    ]
+    language_models: Annotated[list[str], Field(min_length=1)] = ["HuggingFaceTB/SmolLM2-135M"]
     """Decoder-only models, as Hub names or local folders."""
-    questions: Annotated[list[str], Field(min_length=1)] = ["arc_easy", "obqa"]
+    questions: Annotated[list[str], Field(min_length=1)] = ["arc_easy"]
     """Multiple-choice data sets by name, or your own files."""
     prompts: dict[str, str] = {"obqa": "{question}"}
     """A set's prompt, where it isn't "Question: {question}", a line break and "Answer:"."""
-    dev_rows: RowLimit = 40
+    dev_rows: RowLimit = 50
     """The most dev rows, which fit the temperature; None for all."""
-    test_rows: RowLimit = 60
+    test_rows: RowLimit = 150
     """The most test rows; None for all."""
-    letter_rows: PositiveInt = 30
+    letter_rows: PositiveInt = 10
     """How many of the test rows are also asked by letter, in every rotation."""
     bins: Annotated[int, Field(ge=1, le=1000)] = 10
     """The number of bins of the calibration error."""

@@ -11,7 +11,7 @@ def freeze_lower_layers(method: nn.Module, count: int) -> None:
     In an encoder-decoder model those are the encoder's layers.
     """
     model = next((part for part in method.modules() if hasattr(part, "get_input_embeddings")), method)
-    below = []
+    below: list[nn.Parameter] = []
     for part in model.modules():
         if isinstance(part, nn.ModuleList):
             if count > len(part):

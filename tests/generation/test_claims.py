@@ -1,6 +1,5 @@
 """The notebooks: which way their claims point, and which runs they plan."""
 
-from collections import defaultdict
 from unittest import mock
 
 import numpy as np
@@ -10,6 +9,7 @@ from planting import ROOT, code_cells, judged_claims
 from plmlab.errors import InputError
 from plmlab.generation.diversity import DecodingRun
 from plmlab.generation.experiment import GenerationRun
+from plmlab.generation.masks import MaskRun
 from plmlab.generation.pretraining import PretrainingRun
 from plmlab.notebook import Lab
 from plmlab.notebook.configs import generation as configs
@@ -19,7 +19,7 @@ from plmlab.training.run import with_parents
 from plmlab.training.store.record import Record
 
 DISTANT = "Cross-segment attention helps on distant answers"
-NO_WORSE = "Our masked variant is no worse than Fusion-in-Decoder, within a margin of 3"
+MASKS = {"none": [], "top layer": [3], "best layer": [1], "band": [2, 3], "all": [1, 2, 3]}
 LEAD = {"truncated": -0.2, "independent": -0.1, "cross_segment": 0.1, "full": 0.0}
 LEAD |= {"knowledge": 0.05, "fusion": 0.0, "concatenated": 0.1}
 CONFIGS = {
@@ -49,24 +49,26 @@ def planted(run, sign, lead, layer):
         arrays = {f"{text}_{name}": counts(x) for name, x in levels.items() for text in ("raw", "cleaned")}
         arrays |= {"raw_bleu": np.ones((ROWS, 10)), "cleaned_bleu": np.ones((ROWS, 10))}
         return arrays | {"cleaned_repeats": counts(0.5 - sign * 0.1)}
+    if isinstance(run, MaskRun):
+        leads = [-0.3, -0.2, 0.1, 0.1, 0, 0]  # of MASKS, and of layer 2
+        return {"exact_match": np.array([near(0.5 + sign * x) for x in leads]), "costs": np.ones((6, 8, 2))}
     if isinstance(run, GenerationRun):
-        retrieves = getattr(run.reads, "source", "") == "retrieved"
+        retrieves = getattr(run.reads, "source", "") == "retrieved" and 1 + run.reads.k / 20
         tasks = 1 + run.start.nsp if run.start else 0
         effect = sign * (lead[run.design.reading] + 0.2 * retrieves + 0.1 * tasks)
         scored = ["exact_match", "f1", "rouge_1", "rouge_2", "rouge_l"]
         arrays = {f"test_{name}": near(0.5 + effect) for name in scored}
         arrays |= {"test_tokens": np.arange(ROWS), "test_layer_share": near(0.05 + sign * layer)}
-        return arrays | {"test_loss": counts(3 - effect)}
-    arrays = {"dev_nsp_right": near(0.5 + sign * 0.1), "answer_within": np.ones((ROWS, 20), bool)}
-    return arrays | {"weights": np.eye(2), "parts": np.arange(2)}
+        return arrays | {"test_loss": counts(3 - effect), "costs": np.ones((4, 2))}
+    return {"dev_nsp_right": near(0.5 + sign * 0.1), "answer_within": np.ones((ROWS, 20), bool)}
 
 
 def judged(experiment, out, sign=1, lead=LEAD, layer=0.04, seeds=(0, 1, 2)):
     """With every claimed effect planted, times `sign`."""
 
     def plant(run, committed):
-        info = {"best_step": 1, "tokens": ["a", "b"], "passages": 9, "example": ""}
-        info["answers"] = [{"text": "", "passages": [], "support": [], "note": ""}] * 4
+        info = {"best_step": 1, "tokens": 9, "passages": 9, "example": ""}
+        info |= {"chosen": MASKS, "masks": [*MASKS.values(), [2]]}
         curve = [{"step": 1, "dev_loss": 1, "mlm_accuracy": 0.5, "nsp_accuracy": 0.5}]
         about = run.name, run.study, "", run.identity(), {"seed": run.seed}
         record = Record(out, *about, [], curve, info, {"commit": ""})
@@ -77,12 +79,12 @@ def judged(experiment, out, sign=1, lead=LEAD, layer=0.04, seeds=(0, 1, 2)):
     return judged_claims(CONFIGS[experiment].notebook, plant, out, **settings)
 
 
-@pytest.mark.parametrize(("experiment", "count"), [*zip(CONFIGS, [6, 3, 5, 7, 4], strict=True)])
+@pytest.mark.parametrize(("experiment", "count"), [*zip(CONFIGS, [13, 3, 5, 4, 4], strict=True)])
 def test_planted_effects_support_every_claim(tmp_path, experiment, count):
     assert [claim.verdict for claim in judged(experiment, tmp_path).values()] == ["supported"] * count
 
 
-@pytest.mark.parametrize(("experiment", "leaning"), [*zip(CONFIGS, [1, 0, 1, 1, 0], strict=True)])
+@pytest.mark.parametrize(("experiment", "leaning"), [*zip(CONFIGS, [5, 0, 1, 1, 0], strict=True)])
 def test_reversed_effects_contradict_every_claim_but_those_whose_control_fails(tmp_path, experiment, leaning):
     claims = judged(experiment, tmp_path, sign=-1).values()
     others = [claim for claim in claims if claim.verdict != "contradicted"]
@@ -90,11 +92,9 @@ def test_reversed_effects_contradict_every_claim_but_those_whose_control_fails(t
     assert {claim for claim in claims if claim.role == "primary"} <= set(others)
 
 
-def test_the_registered_run_is_primary_and_the_second_try_is_labelled(tmp_path):
-    claims = judged_claims(CONFIGS["distance"].notebook, lambda run, committed: committed, tmp_path)
-    assert (claims[DISTANT].role, claims[DISTANT].ours) == ("primary", pytest.approx(-0.04, abs=0.005))
-    second = claims["With a learning rate of its own, the layer helps"]
-    assert (second.role, second.ours) == ("second try", pytest.approx(-2.36, abs=0.005))
+def test_the_registered_result_of_the_new_layer_stays_primary(tmp_path):
+    claim = judged_claims(CONFIGS["distance"].notebook, lambda run, committed: committed, tmp_path)[DISTANT]
+    assert (claim.role, claim.seeds, claim.ours) == ("primary", 5, pytest.approx(-0.04, abs=0.005))
 
 
 def test_the_layer_is_judged_only_once_it_has_left_zero(tmp_path):
@@ -102,12 +102,6 @@ def test_the_layer_is_judged_only_once_it_has_left_zero(tmp_path):
     claim = judged("distance", tmp_path, lead=harmful)[DISTANT]
     assert (claim.role, claim.verdict, claim.ours) == ("primary", "contradicted", pytest.approx(-5, abs=0.5))
     assert judged("distance", tmp_path, lead=harmful, layer=-0.04)[DISTANT].reading == "control failed"
-
-
-@pytest.mark.parametrize(("lead", "verdict"), [(-0.02, "supported"), (-0.04, "contradicted")])
-def test_no_worse_means_within_three_points(tmp_path, lead, verdict):
-    claim = judged("knowledge", tmp_path, lead=LEAD | {"knowledge": lead})[NO_WORSE]
-    assert (claim.role, claim.verdict, claim.seeds) == ("primary", verdict, 3)
 
 
 def planned(out, profile, **settings):
@@ -172,27 +166,24 @@ def test_a_users_columns_choose_the_notebooks(tmp_path, header, passages, suited
     assert [name for name in CONFIGS if not CONFIGS[name].load(**settings).nothing_to_run()] == suited
 
 
-def test_the_deciding_arms_share_seeds_data_and_all_but_the_layers_rate(tmp_path):
-    trained = {run for run in planned(tmp_path, "deciding") if isinstance(run, GenerationRun) and run.recipe}
-    for experiment, arms in (("distance", 5), ("knowledge", 4)):
-        runs = [run for run in trained if run.experiment == experiment]
-        assert sorted(run.seed for run in runs) == sorted([10, 11, 12, 13, 14] * arms)
-        assert len({(run.data, run.design.replace(reading="full")) for run in runs}) == 1
-        assert len({run.recipe.replace(head_learning_rate=None) for run in runs}) == 1
-    assert {run.design.reading for run in trained if run.recipe.head_learning_rate} == {"cross_segment"}
+def test_the_readers_share_fresh_questions_and_none_is_answered_twice(tmp_path):
+    readers = {run for run in planned(tmp_path, "cpu") if getattr(run, "experiment", "") == "knowledge"}
+    found = [
+        (run.design.reading, run.reads.k, run.after, run.data.test)
+        for run in readers
+        if run.reads.source == "retrieved"
+    ]
+    figure = [(how, k, 1000, 1120) for how in ("concatenated", "knowledge", "fusion") for k in (3, 5, 10)]
+    rest = [(how, 5, 1120, 1500) for how in ("concatenated", "fusion")]
+    assert sorted(found) == sorted([("concatenated", 1, 1000, 1120), *figure, *rest])
+    assert not any(run.trains for run in readers)
 
 
-def test_an_arm_can_have_fewer_seeds_or_no_training(tmp_path):
-    limits = {"seeds": "0,1,2", "seed_limits": "{distance: 2, full: 1}", "step_0_only": "concatenated,gold"}
-    seeds = defaultdict(set)
-    for run in planned(tmp_path, "cpu", **limits):
-        if isinstance(run, GenerationRun) and run.reads:
-            arm = seeds[run.design.reading, getattr(run.reads, "source", "distance")]
-            arm |= {run.seed} if run.recipe else set()
-    assert seeds["independent", "distance"] == {0, 1}
-    assert seeds["full", "distance"] == {0}
-    assert seeds["fusion", "retrieved"] == seeds["knowledge", "random"] == {0, 1, 2}
-    assert {arm for arm in seeds if not seeds[arm]} == {("concatenated", "retrieved"), ("knowledge", "gold")}
+def test_an_arm_can_have_fewer_seeds(tmp_path):
+    runs = planned(tmp_path, "cpu", seeds="0,1,2", seed_limits="{distance: 2, full: 1}")
+    trained = [run for run in runs if getattr(run, "experiment", "") == "distance" and run.recipe]
+    assert {run.seed for run in trained if run.design.reading == "independent"} == {0, 1}
+    assert {run.seed for run in trained if run.design.reading == "full"} == {0}
 
 
 def write_rows(folder, header):
@@ -213,7 +204,9 @@ def test_a_users_file_is_trained_on_whole_in_every_profile(tmp_path, users_file,
     with_data = [run for run in runs if isinstance(run, GenerationRun | PretrainingRun)]
     assert {(run.data.train, run.data.dev, run.data.test) for run in with_data} == {(None, None, None)}
     assert {run.max_target for run in generators} == {None}
-    assert {run.experiment for run in generators if run.recipe} == {run.experiment for run in generators}
+    assert {run.experiment for run in generators if run.recipe} == {run.experiment for run in generators} - {
+        "masks"
+    }
 
 
 def test_a_stated_limit_holds_for_a_users_file_and_for_our_data(tmp_path, users_file):

@@ -2,9 +2,7 @@ import gzip
 import json
 import string
 from functools import partial
-from types import SimpleNamespace
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
@@ -15,18 +13,17 @@ from plmlab.data import Data, Parallel, resolve
 from plmlab.errors import InputError
 from plmlab.generation import Decoding, Retriever, ask, load_generator
 from plmlab.generation.answering import DROPPED, NO_MATCH
+from plmlab.generation.costs import peak_tensor_bytes
 from plmlab.generation.decoding import generate_texts
 from plmlab.generation.design import T5, Design, Size
 from plmlab.generation.diversity import DecodingRun, count_rows
 from plmlab.generation.experiment import SPARE_TOKENS, GenerationRun
-from plmlab.generation.figures import draw_attention
 from plmlab.generation.inputs import tokenize
 from plmlab.generation.knowledge import Distance, Knowledge, KnowledgeBase, PassageFiles, RetrievalRun
 from plmlab.generation.methods.mlm_nsp import MASK_TOKEN, Pretraining, masked_pair, sentence_boundaries
 from plmlab.generation.methods.teacher_forcing import TeacherForcing
 from plmlab.generation.metrics import pooled_ratio
 from plmlab.generation.pretraining import PretrainingRun
-from plmlab.generation.probing import AttentionRun, peak_tensor_bytes
 from plmlab.metrics.text import corpus_bleu
 from plmlab.models.seq2seq import IGNORED, Pair
 from plmlab.options import Options
@@ -263,15 +260,13 @@ def test_the_releases_records_pass_for_no_new_reader_or_objective(tmp_path):
         assert not any(is_of(record, each) for each in new)
 
 
-@pytest.mark.parametrize("reading", ["knowledge", "cross_segment"])
-def test_the_picture_shows_weights_in_reading_order(finish, reading):
-    look = AttentionRun(generator=DESIGN.replace(reading=reading), question="Who?", passages=["Ann", "Bob"])
-    record = finish(look)
-    weights, parts = record.arrays["weights"], record.arrays["parts"]
-    assert "".join(record.info["tokens"]).endswith("Ann</s>Bob</s>")
-    assert weights.sum(1) == pytest.approx(1, abs=0.01)
-    assert weights[parts == 1][:, parts == 2].any() == (reading == "cross_segment")
-    assert weights[parts == 0][:, parts == 2].any()
+def test_a_run_after_a_limit_scores_just_the_rows_that_the_limit_leaves(finish):
+    run = GenerationRun(experiment="x", data=DIALOGUES, design=DESIGN, recipe=None, max_target=2)
+    parts = run.replace(data=DIALOGUES.replace(test=2)), run.replace(after=2)
+    first, rest, whole = (finish(each).arrays["test_tokens"].tolist() for each in (*parts, run))
+    assert (len(rest), sorted(first + rest)) == (1, sorted(whole))
+    with pytest.raises(InputError, match="no test rows after the first 3"):
+        finish(run.replace(after=3))
 
 
 def test_long_input_is_refused_unless_the_design_truncates(finish):
@@ -384,16 +379,6 @@ def test_peak_bytes_count_what_is_alive_at_once():
     assert (
         peak_tensor_bytes(lambda: [torch.ones(2**18, device=devices.device()) for _ in range(3)]) == 3 * 2**20
     )
-
-
-@pytest.mark.parametrize(("masked", "grey"), [(False, []), (True, [[1, 2], [2, 1]])])
-def test_a_picture_greys_the_mask_and_not_a_weight_of_zero(masked, grey):
-    record = SimpleNamespace(
-        arrays={"weights": np.eye(3), "parts": np.arange(3)}, info={"tokens": list("abc")}
-    )
-    figure = draw_attention(record, ["x", "y", "z"], "", masked)
-    assert np.argwhere(figure.axes[0].images[0].get_array().mask).tolist() == grey
-    plt.close(figure)
 
 
 def test_a_setting_that_cannot_apply_is_refused_when_the_run_is_made():

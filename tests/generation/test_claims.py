@@ -25,7 +25,6 @@ LEAD |= {"knowledge": 0.05, "fusion": 0.0, "concatenated": 0.1}
 CONFIGS = {
     "distance": configs.LongInputConfig,
     "segments": configs.SummariesConfig,
-    "pretraining": configs.PretrainingConfig,
     "knowledge": configs.KnowledgeConfig,
     "decoding": configs.DecodingConfig,
 }
@@ -79,12 +78,12 @@ def judged(experiment, out, sign=1, lead=LEAD, layer=0.04, seeds=(0, 1, 2)):
     return judged_claims(CONFIGS[experiment].notebook, plant, out, **settings)
 
 
-@pytest.mark.parametrize(("experiment", "count"), [*zip(CONFIGS, [13, 3, 5, 4, 4], strict=True)])
+@pytest.mark.parametrize(("experiment", "count"), [*zip(CONFIGS, [13, 8, 4, 4], strict=True)])
 def test_planted_effects_support_every_claim(tmp_path, experiment, count):
     assert [claim.verdict for claim in judged(experiment, tmp_path).values()] == ["supported"] * count
 
 
-@pytest.mark.parametrize(("experiment", "leaning"), [*zip(CONFIGS, [5, 0, 1, 1, 0], strict=True)])
+@pytest.mark.parametrize(("experiment", "leaning"), [*zip(CONFIGS, [5, 1, 1, 0], strict=True)])
 def test_reversed_effects_contradict_every_claim_but_those_whose_control_fails(tmp_path, experiment, leaning):
     claims = judged(experiment, tmp_path, sign=-1).values()
     others = [claim for claim in claims if claim.verdict != "contradicted"]
@@ -144,7 +143,8 @@ def test_every_trained_run_of_the_cpu_profile_has_a_committed_record(tmp_path):
         ("distance", {"seeds": [1, 1]}, "a value twice"),
         ("distance", {"columns": {"source": "q"}}, "`columns` can't apply"),
         ("distance", {"seed_limits": {"ful": 1}}, "Did you mean 'full'"),
-        ("pretraining", {"mlm_nsp.test": 5}, "Unknown setting 'test'"),
+        ("distance", {"masks.train": 5}, "Unknown setting 'train'"),
+        ("segments", {"mlm_nsp.test": 5}, "Unknown setting 'test'"),
         ("segments", {"dataset": ["dialogsum", "multi30k"]}, "one at a time"),
     ],
 )
@@ -156,7 +156,7 @@ def test_a_setting_that_cannot_apply_is_refused_at_once(experiment, settings, ca
 @pytest.mark.parametrize(
     ("header", "passages", "suited"),
     [
-        ("source,target", "", ["segments", "pretraining", "decoding"]),
+        ("source,target", "", ["segments", "decoding"]),
         ("question,answer,context", "", ["distance", "knowledge"]),
         ("question,answer", "notes", ["knowledge"]),
     ],

@@ -1,4 +1,4 @@
-"""The settings of the notebooks numbered 07. Each notebook runs one experiment."""
+"""The settings of the notebooks numbered 07."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -37,10 +37,10 @@ What stands under "auto" holds for our data sets alone, and yields to what stand
 
 
 class GenerationConfig(DataConfig):
-    """What all five notebooks have in common."""
+    """What the four notebooks have in common."""
 
-    experiment: ClassVar[str]
-    """Also the name of the setting that holds the experiment's rows and recipe."""
+    experiments: ClassVar[tuple[str, ...]]
+    """They suit the same data. Each is also the name of the setting that holds its rows and recipe."""
 
     dataset: list[str] = Field(default=["squad"], min_length=1)
     """Data sets by name, or your own files. The notebook takes the one that suits its experiment."""
@@ -72,10 +72,6 @@ class GenerationConfig(DataConfig):
         check_known("key", limits, [*ON_QUESTIONS, *ON_TEXTS, *readings])
         return limits
 
-    @property
-    def experiment_settings(self) -> dict[str, Any]:
-        return getattr(self, self.experiment)
-
     def experiments_for(self, name: str) -> tuple[str, ...]:
         """Say what a data set suits. A user's file holds questions if it has contexts, or with `passages`."""
         if name in EXPERIMENTS_OF:
@@ -89,45 +85,42 @@ class GenerationConfig(DataConfig):
 
     def suitable_dataset(self) -> str:
         """Return the entry of `dataset` that suits this notebook's experiment, or "" if none does."""
-        suitable = [name for name in self.dataset if self.experiment in self.experiments_for(name)]
+        suitable = [name for name in self.dataset if self.experiments[0] in self.experiments_for(name)]
         if len(suitable) > 1:
             raise InputError(f"{' and '.join(suitable)} suit the same experiment. Run them one at a time.")
         return suitable[0] if suitable else ""
 
     def nothing_to_run(self) -> str:
-        if self.experiment in self.skip:
-            return f"`skip` names its experiment, {self.experiment}."
-        needs = "questions with a `context` column" if self.experiment in ON_QUESTIONS else "other texts"
-        return "" if self.suitable_dataset() else f"Its experiment, {self.experiment}, needs {needs}."
+        names = " and ".join(self.experiments)
+        if set(self.experiments) <= set(self.skip):
+            return f"`skip` names {names}."
+        needs = "questions with a `context` column" if self.experiments[0] in ON_QUESTIONS else "other texts"
+        return "" if self.suitable_dataset() else f"It needs {needs}, for {names}."
 
     def check_changes(self, changed: Mapping[str, Any]) -> None:
         super().check_changes(changed)
-        if self.experiment not in changed:
-            return
-        settings = self.experiment_settings
-        usual = self.load(self.profile).experiment_settings
-        stated = {key for key, value in settings.items() if key != "auto" and value != usual.get(key)}
-        if "prefix" in stated and self.experiment in ON_QUESTIONS:
-            raise InputError(
-                f"`{self.experiment}.prefix` can't apply: questions are worded as T5 learnt them."
-            )
+        for name in changed.keys() & self.experiments:
+            settings, usual = changed[name], getattr(self.load(self.profile), name)
+            stated = {key for key, value in settings.items() if key != "auto" and value != usual.get(key)}
+            if "prefix" in stated and name in ON_QUESTIONS:
+                raise InputError(f"`{name}.prefix` can't apply: questions are worded as T5 learnt them.")
 
-        of_the_recipe = sorted(stated - set(NOT_OF_THE_RECIPE))
-        is_named = all(name in EXPERIMENTS_OF for name in self.dataset)
-        auto_rows = settings.get("auto", {}).get("train") if is_named else None
-        if of_the_recipe and settings.get("train", auto_rows) == 0:
-            raise InputError(
-                f"`{self.experiment}.{of_the_recipe[0]}` can't apply, since nothing is trained. "
-                f"Set `{self.experiment}.train` to a number of rows."
-            )
+            of_the_recipe = sorted(stated - set(NOT_OF_THE_RECIPE))
+            is_named = all(dataset in EXPERIMENTS_OF for dataset in self.dataset)
+            auto_rows = settings.get("auto", {}).get("train") if is_named else None
+            if of_the_recipe and settings.get("train", auto_rows) == 0:
+                raise InputError(
+                    f"`{name}.{of_the_recipe[0]}` can't apply, since nothing is trained. "
+                    f"Set `{name}.train` to a number of rows."
+                )
 
 
 class LongInputConfig(GenerationConfig):
     notebook: ClassVar[str] = "07_grounded_generation_long_input"
-    experiment: ClassVar[str] = "distance"
+    experiments: ClassVar[tuple[str, ...]] = ("distance",)
     pretrained: ClassVar[tuple[str, ...]] = ("model", "second_model")
 
-    masks: dict[Literal["dev", "test", "auto"], Any] = {"auto": {"dev": 24, "test": 80}}
+    masks: ExperimentSettings = {"auto": {"dev": 24, "test": 80}}
     """The questions on which masks are chosen (`dev`) and confirmed (`test`). "auto" is for our data sets."""
     second_model: str = ""
     """Another T5, which gets a sweep of its own."""
@@ -142,10 +135,16 @@ class LongInputConfig(GenerationConfig):
     distance_tokens: NonNegativeInt = 0
     """Lengthen each text to this many tokens, with sentences of other paragraphs."""
 
+    @field_validator("masks")
+    @classmethod
+    def _only_questions(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        check_known("setting", [*settings, *settings.get("auto", {})], ["auto", "dev", "test"])
+        return settings
+
 
 class SummariesConfig(GenerationConfig):
     notebook: ClassVar[str] = "07_grounded_generation_long_input_summaries"
-    experiment: ClassVar[str] = "segments"
+    experiments: ClassVar[tuple[str, ...]] = ("segments", "pretraining")
 
     dataset: list[str] = Field(default=["dialogsum"], min_length=1)
     """DialogSum, or your own file of sources and targets."""
@@ -158,16 +157,8 @@ class SummariesConfig(GenerationConfig):
     """The lengths of the inputs whose time and memory are measured."""
     repeats: PositiveInt = 1
     """How often each is timed."""
-
-
-class PretrainingConfig(GenerationConfig):
-    notebook: ClassVar[str] = "07_grounded_generation_long_input_pretraining"
-    experiment: ClassVar[str] = "pretraining"
-
-    dataset: list[str] = Field(default=["dialogsum"], min_length=1)
-    """DialogSum, or your own file of sources and targets."""
     small: dict[Literal["width", "layers"], PositiveInt] = {"width": 32, "layers": 1}
-    """The shape of the model, which starts from random weights with the tokenizer of `model`."""
+    """The shape of the model to pre-train, which starts from random weights with the tokenizer of `model`."""
     objectives: list[Literal["mlm", "mlm_nsp"]] = ["mlm_nsp"]
     """The ways to pre-train it, beside none."""
     mlm_nsp: ExperimentSettings = {"auto": {"train": 500}, "steps": 100, "learning_rate": 1e-2}
@@ -190,7 +181,7 @@ class PretrainingConfig(GenerationConfig):
 
 class KnowledgeConfig(GenerationConfig):
     notebook: ClassVar[str] = "07_grounded_generation_retrieved_knowledge"
-    experiment: ClassVar[str] = "knowledge"
+    experiments: ClassVar[tuple[str, ...]] = ("knowledge",)
     pretrained: ClassVar[tuple[str, ...]] = ("model", "encoder")
 
     k: PositiveInt = 3
@@ -224,7 +215,7 @@ class KnowledgeConfig(GenerationConfig):
 
 class DecodingConfig(GenerationConfig):
     notebook: ClassVar[str] = "07_grounded_generation_retrieved_knowledge_decoding"
-    experiment: ClassVar[str] = "decoding"
+    experiments: ClassVar[tuple[str, ...]] = ("decoding",)
 
     dataset: list[str] = Field(default=["e2e"], min_length=1)
     """E2E, or your own file of sources and targets."""

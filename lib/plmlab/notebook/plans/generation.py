@@ -58,17 +58,17 @@ def base_design(config: GenerationConfig) -> Design:
     return Design(model=model, positions=config.positions, max_input=config.max_input, dropout=config.dropout)
 
 
-def base_run(config: GenerationConfig, data: Data) -> GenerationRun:
+def base_run(config: GenerationConfig, data: Data, experiment: str) -> GenerationRun:
     """Build the run that the experiment's arms are variations of."""
-    rows, stated = settings_for(config.experiment_settings, data)
-    settings = dict(DEFAULTS[config.experiment])
+    rows, stated = settings_for(getattr(config, experiment), data)
+    settings = dict(DEFAULTS[experiment])
     if data.is_local:
         settings["max_target"] = None  # a user's targets are learnt whole
     settings |= stated
     design = base_design(config).replace(segment_length=settings.pop("segment_length"))
     prefix, max_target = settings.pop("prefix", ""), settings.pop("max_target")
     return GenerationRun(
-        experiment=config.experiment,
+        experiment=experiment,
         data=data.replace(**rows),
         design=design,
         prefix=prefix,
@@ -91,7 +91,7 @@ def make_arm(config: GenerationConfig, run: GenerationRun, *, keep: bool = False
 
 def small_arm(config: GenerationConfig, data: Data, size: Mapping[str, int]) -> Arm:
     """Build the arm of a model with random weights. It trains for long enough to need dropout."""
-    return make_arm(config, base_run(config, data), size=Size(**size), dropout=0.1)
+    return make_arm(config, base_run(config, data, "pretraining"), size=Size(**size), dropout=0.1)
 
 
 def pretrained_arm(config: GenerationConfig, arm: Arm, settings: Mapping[str, Any], *, nsp: bool) -> Arm:

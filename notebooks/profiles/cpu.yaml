@@ -159,6 +159,7 @@
   other_k: [1, 3, 10]
   knowledge: {auto: {train: 0, dev: 48, test: 500}}
   figure_rows: 120
+  timed_rows: 4
   seen_rows: 1000
   masks: {auto: {dev: 240}}
   second_model: google/flan-t5-small

@@ -103,6 +103,7 @@
   recipe: {batch_size: 32, learning_rate: 2.0e-4, warmup: 0.06, epochs: 3, evaluate_every: 100, micro_batch_tokens: 8192}
   other_k: [1, 3, 10]
   knowledge: {auto: {train: 0}}
+  timed_rows: 20
   masks: {}
   second_model: google/flan-t5-base
   long_rows: 500

@@ -148,12 +148,9 @@ class SummariesConfig(GenerationConfig):
 
     dataset: list[str] = Field(default=["dialogsum"], min_length=1)
     """DialogSum, or your own file of sources and targets."""
-    segments: ExperimentSettings = {
-        "auto": {"train": 8, "dev": 2, "test": 9, "max_target": 48},
-        "batch_size": 4,
-    }
-    """Rows, recipe and `segment_length`. What is under "auto" holds for our data sets alone."""
-    lengths: list[PositiveInt] = [256, 512, 1024]
+    segments: ExperimentSettings = {"auto": {"train": 0, "dev": 2, "test": 2, "max_target": 24}}
+    """Rows, recipe and `segment_length`; train 0 trains nothing. "auto" holds for our data sets alone."""
+    lengths: list[PositiveInt] = [256, 1024]
     """The lengths of the inputs whose time and memory are measured."""
     repeats: PositiveInt = 1
     """How often each is timed."""
@@ -161,10 +158,10 @@ class SummariesConfig(GenerationConfig):
     """The shape of the model to pre-train, which starts from random weights with the tokenizer of `model`."""
     objectives: list[Literal["mlm", "mlm_nsp"]] = ["mlm_nsp"]
     """The ways to pre-train it, beside none."""
-    mlm_nsp: ExperimentSettings = {"auto": {"train": 500}, "steps": 100, "learning_rate": 1e-2}
+    mlm_nsp: ExperimentSettings = {"auto": {"train": 100}, "steps": 20, "learning_rate": 1e-2}
     """The texts (`train`) and recipe of the pre-training."""
     pretraining: ExperimentSettings = {
-        "auto": {"train": 160, "dev": 16, "test": 32},
+        "auto": {"train": 24, "dev": 4, "test": 4, "max_target": 24},
         "batch_size": 4,
         "learning_rate": 1e-2,
     }
@@ -188,10 +185,12 @@ class KnowledgeConfig(GenerationConfig):
     """The number of passages at which the claims are judged."""
     other_k: list[PositiveInt] = [1]
     """Further numbers of passages, for the figure."""
-    knowledge: ExperimentSettings = {"auto": {"train": 0, "dev": 8, "test": 20}}
+    knowledge: ExperimentSettings = {"auto": {"train": 0, "dev": 8, "test": 6}}
     """Rows; with `train` rows, one reader is also fine-tuned. "auto" holds for our data sets alone."""
     figure_rows: PositiveInt | None = None
     """The test questions of all but the primary comparison, if fewer. It holds for our data sets alone."""
+    timed_rows: PositiveInt = 1
+    """The questions on which time and memory are measured."""
     seen_rows: NonNegativeInt = 0
     """Leave out this many test questions of our data sets, as they were used before."""
     readers: list[Reader] = Field(default=["concatenated", "knowledge", "fusion"], min_length=1)
@@ -219,7 +218,10 @@ class DecodingConfig(GenerationConfig):
 
     dataset: list[str] = Field(default=["e2e"], min_length=1)
     """E2E, or your own file of sources and targets."""
-    decoding: ExperimentSettings = {"auto": {"train": 48, "dev": 4, "test": 16}, "learning_rate": 1e-3}
+    decoding: ExperimentSettings = {
+        "auto": {"train": 24, "dev": 2, "test": 3, "max_target": 32},
+        "learning_rate": 1e-3,
+    }
     """The generator's rows and recipe. What is under "auto" holds for our data sets alone."""
     beams: list[PositiveInt] = [4]
     """The widths of beam search to try."""

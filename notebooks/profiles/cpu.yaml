@@ -145,6 +145,8 @@
 # Primary, without training, for t5-small and for flan-t5-small: segments that meet in the best single layer beat those that
 # never meet, and those that meet in the top layer. Control: meeting in every layer beats never meeting.
 # Exploratory: the best layer, and the band, are no worse than all layers, within 5 points. Long inputs get no verdict.
+# The band runs from the best layer to the top. That rule followed t5-small's dev sweep, on which the first one (the shortest
+# band within 3 points of all layers) chose all layers.
 # Primary, without training: with 5 passages, knowledge attention beats Fusion-in-Decoder. Its questions are not among the
 # 1,000 on which that was first seen, with 3 passages. Control: retrieved passages beat none.
 # Exploratory: knowledge attention beats our masked variant, and does better with 10 passages than with one.

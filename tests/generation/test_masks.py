@@ -91,11 +91,10 @@ def test_dropping_finished_rows_changes_no_answer():
     assert answer_greedily(model, (1, 2), 6, batch) == padded
 
 
-@pytest.mark.parametrize(("from_2", "band"), [(72, (2, 3, 4)), (71.9, (1, 2, 3, 4))])
-def test_the_rule_by_hand(from_2, band):
-    scores = {(): 25, (1,): 30, (2,): 55, (3,): 55, (4,): 40, (1, 2, 3, 4): 75, (2, 3, 4): from_2, (3, 4): 60}
+def test_the_rule_by_hand():
+    scores = {(): 25, (1,): 30, (2,): 55, (3,): 55, (4,): 40, (1, 2, 3, 4): 75, (2, 3, 4): 70, (3, 4): 60}
     assert list(scores) == swept_masks(4)
-    expected = {"none": (), "top layer": (4,), "best layer": (2,), "band": band, "all": (1, 2, 3, 4)}
+    expected = {"none": (), "top layer": (4,), "best layer": (2,), "band": (2, 3, 4), "all": (1, 2, 3, 4)}
     assert choose_masks(scores) == expected
 
 

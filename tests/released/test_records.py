@@ -26,8 +26,10 @@ def test_each_record_opens_and_reuse_finds_it_for_its_own_run(release, count, tm
     records = [read_record(folder).checked() for folder in folders]
     assert len(records) == count
     for record in records:
-        redesigned = record.kind == "AttentionRun" or "experiment=distance" in record.id
-        if release == "0.1.0" and redesigned:
+        if record.kind in ("AttentionRun", "AnswersRun"):
+            with pytest.raises(InputError, match="which this library lacks"):
+                run_of(record)
+        elif release == "0.1.0" and "experiment=distance" in record.id:
             with pytest.raises(InputError, match="can't repeat the settings"):
                 run_of(record)
         else:

@@ -48,18 +48,18 @@ def draw_masks(dev: Mapping[str, ByMask], test: Mapping[str, ByMask], title: str
 
 def draw_lines(table: pd.DataFrame, x: str, series: str, panels: Mapping[str, str], title: str) -> Figure:
     """Draw each column of `panels` against `x`, a line for each `series`, and the first one's CI."""
-    figure, axes = plt.subplots(1, len(panels), figsize=(3 + 2.4 * len(panels), 3.2), squeeze=False)
-    for number, (name, line) in enumerate(table.sort_values(x, kind="stable").groupby(series, sort=False)):
+    figure, axes = plt.subplots(1, len(panels), figsize=(2 + 2.7 * len(panels), 3.2), squeeze=False)
+    for number, (name, line) in enumerate(table.groupby(series, sort=False)):
         for axis, column in zip(axes[0], panels, strict=True):
             axis.plot(line[x], line[column], color=COLOURS[number], marker=MARKERS[number], label=name)
         if "low" in line:
             axes[0, 0].fill_between(
-                line[x], line["low"], line["high"], color=COLOURS[number], alpha=0.12, lw=0
+                line[x], line["low"], line["high"], color=COLOURS[number], alpha=0.1, lw=0
             )
     for axis, label in zip(axes[0], panels.values(), strict=True):
         axis.set(xlabel=x.capitalize(), ylabel=label, ylim=(0, None))
         axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     figure.suptitle(title)
     return figure
 

@@ -19,7 +19,6 @@ from plmlab.training.run import Identity, Result, Score, Work
 from plmlab.training.scoring import map_batches
 from plmlab.training.store.record import Record, read_record
 
-BAND_TOLERANCE = 3  # points of exact match
 Layers = tuple[int, ...]
 """The layers in which segments meet: consecutive, and counted from 1."""
 
@@ -37,18 +36,14 @@ def swept_masks(depth: int) -> list[Layers]:
 
 
 def choose_masks(exact_match: Mapping[Layers, float]) -> dict[str, Layers]:
-    """Pick from a sweep the best single layer, and the shortest top band that is nearly as good as all."""
+    """Pick from a sweep the best single layer, and the band from there to the top."""
     every = max(exact_match, key=len)
-    singles = [(layer,) for layer in every]
-    bands = [every[start:] for start in range(len(every))]
-    near_enough = [
-        band for band in bands if round(exact_match[every] - exact_match[band], 6) <= BAND_TOLERANCE
-    ]
+    best = max(every, key=lambda layer: exact_match[(layer,)])  # a tie goes to the lower one
     return {
         "none": (),
-        "top layer": singles[-1],
-        "best layer": max(singles, key=exact_match.__getitem__),  # a tie goes to the lower one
-        "band": near_enough[-1],
+        "top layer": every[-1:],
+        "best layer": (best,),
+        "band": every[best - 1 :],
         "all": every,
     }
 

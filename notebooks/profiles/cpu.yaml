@@ -75,7 +75,7 @@
 # Control: the linear classifiers beat the majority class there. Check: LaBSE's Tatoeba scores are the published ones.
 # Primary (5 seeds), on the same measure: fine-tuned XLM-R beats mBERT.
 06_cross_lingual_encoders:
-  parts: [retrieval, intents, all_locales, cantonese]
+  parts: [retrieval, linear, intents, all_locales, cantonese]
   seeds: [10, 11, 12, 13, 14]
   fewer_seeds: {cantonese: 3, without_mandarin: 3, all_locales: 1}
   auto_rows: {dev: 300}
@@ -84,8 +84,13 @@
   dev_pairs: 150
   model:
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - sentence-transformers/LaBSE
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
+  skipped_parts:
+    sentence-transformers/LaBSE: [intents, all_locales, cantonese, without_mandarin]
+    FacebookAI/xlm-roberta-base: [linear]
+    google-bert/bert-base-multilingual-cased: [linear, levelled]
   auto_steps: 450  # an epoch and a quarter of English MASSIVE
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
@@ -109,7 +114,6 @@
   probe_rows: {train: 1000, test: 200}
   shuffled: true
   alphas: []
-  pair_limits: []
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
 # MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are

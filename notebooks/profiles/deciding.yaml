@@ -75,35 +75,39 @@
                  micro_batch_tokens: 1024}
   small_changes: {checkpoints: 2}
 
-# Primary (5 seeds): XLM-R beats mBERT in intent accuracy on the languages not trained on.
-# Control of the exploratory claim on XNLI (3): no answer takes 90% of a language's rows. Neither was run,
-# and XNLI now gets a table without a verdict.
+# cpu.yaml's entry, with the part levelled and LaBSE's Cantonese runs.
+# Primary (5 seeds), in accuracy on MASSIVE's four languages not trained on: trained until dev accuracy levels off,
+# LaBSE beats XLM-R, MiniLM, and its own linear classifier.
+# Control: every run stops because a whole epoch brought no better dev accuracy, before the limit of ten epochs.
+# The rate never decays to zero, which would level off any run.
 06_cross_lingual_encoders:
-  parts: [retrieval, intents, cantonese, xnli]
+  parts: [retrieval, linear, intents, levelled, all_locales, cantonese]
   seeds: [10, 11, 12, 13, 14]
-  fewer_seeds: {cantonese: 3, without_mandarin: 0, xnli: 3}
+  fewer_seeds: {cantonese: 3, without_mandarin: 3, all_locales: 1}
   auto_rows: {dev: 300}
-  xnli_rows: 800
   test_pairs: null
   news_pairs: 250
   dev_pairs: 150
   model:
     - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - sentence-transformers/LaBSE
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
+  skipped_parts:
+    sentence-transformers/LaBSE: [intents, all_locales, without_mandarin]
+    FacebookAI/xlm-roberta-base: [linear]
+    google-bert/bert-base-multilingual-cased: [linear, levelled]
   auto_steps: 450
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   cantonese_recipe: {steps: 250, evaluate_every: 125}
-  # With batches of 16 and a rate of 3e-5, XLM-R can stay at chance on SNLI's dev rows for all of 600 steps.
-  xnli_recipe: {steps: 400, learning_rate: 2.0e-5, head_learning_rate: null, evaluate_every: 50}
+  levelled_recipe: {steps: 3600, warmup: 100, schedule: inverse_sqrt, evaluate_every: 180, patience: 2}
 
-# Primary (5 seeds): TLM beats MLM alone, and ranking and XLCO each beat MLM + TLM, in retrieval: the mean of Tatoeba and
-# NTREX, five languages and both directions. Control (5): TLM on shuffled pairs gains under a point on MLM.
-# That control was dropped after the runs: it had too little power to pass, and TLM's verdict is the same without it.
-# Control of an exploratory claim (3): Japanese, left out, gains more by ranking than by MLM on the same text.
-# The other objectives get one seed. On dev pairs, MLM and TLM both do better at this rate than at half of it.
+# cpu.yaml's entry, with the part translation: MLM, TLM and TLM on shuffled pairs, with the same masks and no dropout.
+# Primary (5 seeds), in retrieval at layer 7 as the mean of Tatoeba and NTREX, five languages and both directions:
+# TLM on true pairs beats TLM on shuffled ones (raw), and TLM beats MLM after centring. The other two contrasts are exploratory.
+# Control (5): TLM's training loss is lower on true pairs than on shuffled ones, so the translation is there to be used.
 06_cross_lingual_objectives:
-  parts: [layouts, objectives, ablations]
+  parts: [layouts, objectives, translation, ablations]
   seeds: [10, 11, 12, 13, 14]
   fewer_seeds: {ablations: 3, other_objectives: 1}
   test_pairs: 500
@@ -115,4 +119,5 @@
   probe_rows: {train: 1000, test: 200}
   shuffled: true
   alphas: []
-  pair_limits: []
+  translation_recipe: {steps: 240, learning_rate: 5.0e-5, dropout: false, evaluate_every: 10}
+  scored_layer: 7

@@ -74,11 +74,12 @@
   small_auto_rows: {dev: 3}
 
 06_cross_lingual:
-  parts: [retrieval, intents, all_locales, cantonese, xnli, layouts, objectives, ablations]
+  parts: [retrieval, linear, intents, levelled, all_locales, cantonese, layouts, objectives, translation, ablations]
   model: [tiny-bert, tiny-xlm-roberta]
   auto_steps: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-3}
   cantonese_recipe: {}
+  levelled_recipe: {steps: 3, evaluate_every: 1, patience: 1}
   base_model: tiny-xlm-roberta
   objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]
   pretraining: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}
@@ -87,4 +88,3 @@
   warm_up: 1
   shuffled: true
   alphas: [1.0]
-  pair_limits: [4]

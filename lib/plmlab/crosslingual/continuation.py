@@ -1,21 +1,19 @@
 """One encoder, pre-trained a little further by one recipe, and then scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, get_args
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, normalize
 
 from plmlab.crosslingual.contrast import Contrast
 from plmlab.crosslingual.corpus import SENTENCE_LENGTH, Bitext, ByLanguage, meanings_of, tokenize_pairs
+from plmlab.crosslingual.linear import fit_linear, labelled_texts
 from plmlab.crosslingual.metrics import macro_f1
-from plmlab.crosslingual.mixture import WITH_NEW_MODULE, Mixture, Name, make_objectives
+from plmlab.crosslingual.mixture import WITH_NEW_MODULE, Mixture, Name, SameMasks, make_objectives
 from plmlab.crosslingual.network import Network, masked_word_model
 from plmlab.crosslingual.retrieval import MAX_LENGTH, layer_vectors, score_retrieval
 from plmlab.crosslingual.sampling import sample_rows
@@ -24,6 +22,7 @@ from plmlab.crosslingual.warm_up import warm_up
 from plmlab.data import Data, Parallel
 from plmlab.data.splitting import limited
 from plmlab.errors import InputError, check_known
+from plmlab.models.classifier import layers_of
 from plmlab.models.sentences import SentenceEncoder, load_sentence_transformer
 from plmlab.models.source import Model
 from plmlab.training.checkpoint import History
@@ -84,6 +83,8 @@ class ContinuationRun(Run):
     """False starts from random weights."""
     shuffled: bool = False
     """A control: the same sentences, each paired with a wrong translation."""
+    same_masks: bool = False
+    """Give each sentence the same step and masks under MLM, TLM and shuffled TLM. It takes one of those."""
     layout: Layout = "continued"
     """For TLM, TRTD, CAMLM and BTMLM."""
     warm_up: NonNegativeInt = 100
@@ -94,8 +95,8 @@ class ContinuationRun(Run):
     """For ranking and XLCO."""
     intents: dict[str, Data] = Field(default_factory=dict)
     """By language. A linear probe is fitted on the blank one, or else `en`, and tested on all."""
-    examples: tuple[tuple[str, ...], ...] = ()
-    """The same sentences in each language, to be placed in a plane."""
+    scored_layers: PositiveInt | None = None
+    """Score only the first so many layers, to save time."""
     export: bool = False
     """Save the continued model as a transformers folder."""
 
@@ -109,6 +110,7 @@ class ContinuationRun(Run):
             "pairs": (self.pairs, None),
             "start": ("pretrained" if self.pretrained else "random", "pretrained"),
             "pairing": ("shuffled" if self.shuffled else "", ""),
+            "masks": ("same" if self.same_masks else "", ""),
         }
         variant = ",".join(f"{name}={value}" for name, (value, usual) in changes.items() if value != usual)
         corpus = "+".join(sorted({data.name for data in self.bitext.corpus.values()}))
@@ -126,6 +128,10 @@ class ContinuationRun(Run):
             key: limited(rows, self.pairs) for key, rows in pairs.train.items() if key not in self.left_out
         }
         history, info = self._train(model, tokenizer, corpus, work) if self.objectives else (History(), {})
+        if self.export:
+            work.keep(lambda folder: [part.save_pretrained(folder) for part in (model, tokenizer)])
+        if self.scored_layers:
+            del layers_of(model.base_model)[self.scored_layers :]
 
         pipeline = load_sentence_transformer(self.model)
         encoder = SentenceEncoder(model.base_model, tokenizer, pipeline, MAX_LENGTH)
@@ -134,18 +140,8 @@ class ContinuationRun(Run):
         result.curve = history.curve
         result.info["cut"] |= info.pop("cut", {})
         result.info |= {"train_seconds": history.step_seconds, **info}
-
-        def vectors(texts: Sequence[str]) -> np.ndarray:
-            return layer_vectors(encoder, texts, "auto")[result.info["layer"]]
-
         if self.intents:
-            self._probe(vectors, encoder, result)
-        if self.examples:
-            points = normalize(vectors([text for texts in self.examples for text in texts]))
-            plane = PCA(2, svd_solver="full").fit_transform(points)
-            result.arrays["plane"] = plane.reshape(len(self.examples), -1, 2)
-        if self.export:
-            work.keep(lambda folder: [part.save_pretrained(folder) for part in (model, tokenizer)])
+            self._probe(encoder, result)
         return result
 
     def _check(self) -> None:
@@ -153,6 +149,8 @@ class ContinuationRun(Run):
         check_known("language", self.left_out, self.bitext.corpus)
         if set(self.left_out) == set(self.bitext.corpus):
             raise InputError("Every language is left out, so there is nothing to train on.")
+        if self.same_masks and list(self.objectives) not in (["mlm"], ["tlm"]):
+            raise InputError("`same_masks` takes one objective, mlm or tlm.")
         if self.intents:
             self._check_intents()
         if self.recipe.batch_size < 2 * len(self.objectives):
@@ -164,13 +162,9 @@ class ContinuationRun(Run):
     def _check_intents(self) -> None:
         if not self.intents.keys() & {"", "en"}:
             raise InputError("`intents` needs the language en, which the probe is fitted on.")
-        labels = {row.label for row in self._probe_source.load().train}
-        if None in labels or len(labels) < 2:
-            name = self._probe_source.label
-            raise InputError(f"{name} (train) needs a label on every row, and two different ones.")
+        labelled_texts("train", self._probe_source)
         for data in self.intents.values():
-            if not data.load().test:
-                raise InputError(f"{data.label} (test) has no rows.")
+            labelled_texts("test", data)
 
     @property
     def _probe_source(self) -> Data:
@@ -182,7 +176,7 @@ class ContinuationRun(Run):
         drawn = {}
         for language, rows in zip(corpus, sample_rows(sizes, self.alpha, count, self.seed), strict=True):
             pairs = [corpus[language][row] for row in rows]
-            drawn[language] = mismatched(pairs) if self.shuffled else pairs
+            drawn[language] = mismatched(pairs) if self.shuffled and not self.same_masks else pairs
         return drawn
 
     def _train(
@@ -200,7 +194,8 @@ class ContinuationRun(Run):
         full_embedding = model.get_input_embeddings()
         network = Network(model, kept)
         objectives = make_objectives(self.objectives, network, vocabulary, self.contrast)
-        method = Mixture(network, objectives, [encoded[pair] for pair in in_order], vocabulary)
+        kind = partial(SameMasks, shuffled=self.shuffled) if self.same_masks else Mixture
+        method = kind(network, objectives, [encoded[pair] for pair in in_order], vocabulary)
         if self.warm_up and self.objectives.keys() & WITH_NEW_MODULE:
             once_each = {code: [encoded[pair] for pair in dict.fromkeys(drawn[code])] for code in drawn}
             info["warm_up"] = warm_up(method, once_each, self.recipe.replace(steps=self.warm_up), work)
@@ -213,14 +208,15 @@ class ContinuationRun(Run):
         model.set_input_embeddings(full_embedding)
         return history, info | {"drawn": {code: len(drawn[code]) for code in drawn}}
 
-    def _probe(
-        self, vectors: Callable[[list[str]], np.ndarray], encoder: SentenceEncoder, result: Result
-    ) -> None:
+    def _probe(self, encoder: SentenceEncoder, result: Result) -> None:
         """Fit a linear classifier on the frozen encoder, so that its score holds no fine-tuning noise."""
+
+        def vectors(texts: Sequence[str]) -> np.ndarray:
+            return layer_vectors(encoder, texts, "auto")[result.info["layer"]]
+
         rows = self._probe_source.load().train
         texts = [row.text for row in rows]
-        probe = make_pipeline(StandardScaler(), LogisticRegression(C=PROBE_C, max_iter=500, tol=1e-3))
-        probe.fit(vectors(texts), [row.label for row in rows])
+        probe = fit_linear(vectors(texts), [row.label for row in rows], PROBE_C)
         result.info["cut"]["training intents"] = encoder.count_truncated(texts)
 
         for language, data in self.intents.items():

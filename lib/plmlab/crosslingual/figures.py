@@ -1,10 +1,9 @@
-"""The figures of the study's results. `diagrams` draws the objectives themselves."""
+"""The figure of retrieval by layer. `diagrams` draws the objectives themselves."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.figure import Figure
 
 from plmlab.crosslingual.analysis import Records, first_record
@@ -28,24 +27,5 @@ def draw_layers(encoders: Mapping[str, Records], codes: Sequence[str], source: s
         column[1].locator_params(axis="x", integer=True)
     figure.supylabel("Retrieval accuracy (%)", size=9)
     figure.suptitle("In which layer do translations lie together?")
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
-    return figure
-
-
-def draw_planes(objectives: Mapping[str, Records], codes: Iterable[str]) -> Figure:
-    """Draw the example sentences on two principal axes. The records hold English first, and then `codes`."""
-    figure, panels = plt.subplots(1, len(objectives), figsize=(9, 4), squeeze=False)
-    for axes, (name, records) in zip(panels.flat, objectives.items(), strict=True):
-        record = first_record(records)
-        plane = record.arrays["plane"]  # (languages, sentences, 2)
-        centres = plane.mean(0)
-        # English goes last, so that the other languages keep the colours that they have in other figures.
-        for code, points, marker in zip([*codes, "en"], np.roll(plane, -1, axis=0), cycle(MARKERS)):
-            x, y = np.stack([points, centres]).transpose(2, 0, 1)
-            axes.plot(x, y, color="#CCCCCC", lw=0.6, zorder=1)
-            axes.scatter(*points.T, s=22, marker=marker, label=language_name(code), zorder=2)
-        axes.set(title=f"{name}, layer {record.info['layer']}", xticks=[], yticks=[])
-        axes.set(xlabel="First principal axis", ylabel="Second principal axis")
-    figure.suptitle("Do the vectors gather by language, or by meaning?")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
     return figure

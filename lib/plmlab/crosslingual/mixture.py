@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ from plmlab.crosslingual.methods.veco import VECO
 from plmlab.crosslingual.methods.xlco import XLCO
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objective import Example, Objective, views_of
-from plmlab.crosslingual.views import Pair, Vocabulary
+from plmlab.crosslingual.views import Pair, Vocabulary, either_way, joined
 from plmlab.errors import InputError, unknown
 from plmlab.training.method import Method, Step
 
@@ -95,15 +95,18 @@ class Mixture(Method[Group]):
         self.weighted = list(objectives)
         self.objectives = nn.ModuleList(objective for _, objective in objectives)
 
+    def examples(self, objective: Objective, pairs: list[Pair], rng: np.random.Generator) -> list[Example]:
+        seeds = rng.integers(2**31, size=len(pairs))
+        return [
+            Example(objective.views(pair, self.vocabulary, rng), pair.meaning, seed)
+            for pair, seed in zip(pairs, seeds.tolist(), strict=True)
+        ]
+
     def groups(self, rows: list[int], step: Step) -> list[Group]:
         groups = []
         for turn, (weight, objective) in enumerate(self.weighted):
             pairs = [self.pairs[row] for row in rows[turn :: len(self.weighted)]]
-            seeds = step.rng.integers(2**31, size=len(pairs))
-            examples = [
-                Example(objective.views(pair, self.vocabulary, step.rng), pair.meaning, seed)
-                for pair, seed in zip(pairs, seeds.tolist(), strict=True)
-            ]
+            examples = self.examples(objective, pairs, step.rng)
             counts = np.sum([objective.counts(example.views) for example in examples], axis=0)
             scales = (weight * len(rows) / np.maximum(counts, 1)).tolist()  # the loop divides by the rows
             size = objective.together
@@ -130,3 +133,20 @@ class Mixture(Method[Group]):
     def after_step(self, step: Step) -> None:
         for _, objective in self.weighted:
             objective.after_step(self.network)
+
+
+class SameMasks(Mixture):
+    """MLM, TLM or TLM on shuffled pairs. A step masks its sentences first, and only then joins them."""
+
+    def __init__(self, *parts: Any, shuffled: bool) -> None:
+        super().__init__(*parts)
+        self.shuffled = shuffled
+
+    def examples(self, objective: Objective, pairs: list[Pair], rng: np.random.Generator) -> list[Example]:
+        english, foreign = zip(*(MLM.views(pair, self.vocabulary, rng) for pair in pairs), strict=True)
+        if self.shuffled:  # each English sentence gets the next one's translation, with its masks
+            foreign = foreign[1:] + foreign[:1]
+        sides = [either_way(list(both), rng) for both in zip(english, foreign, strict=True)]
+        if isinstance(objective, TLM):
+            sides = [[joined(first, second, pairs[0].layout)] for first, second in sides]
+        return [Example(views) for views in sides]

@@ -1,4 +1,4 @@
-"""A classifier that is fine-tuned in some languages and tested in others: intents, and inference."""
+"""A classifier that is fine-tuned in some languages and tested in others."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -64,9 +64,11 @@ class TransferRun(Run):
     max_length: PositiveInt = 128
     keep: bool = False
     """Save the trained model, for `plmlab predict`."""
+    variant: str = ""
+    """In runs.csv, this tells the run from one of the same model and data with another recipe."""
 
     def identity(self) -> Identity:
-        return Identity(self.model.label, "finetune", joint_label(self.train))
+        return Identity(self.model.label, "finetune", joint_label(self.train), self.variant)
 
     def execute(self, work: Work) -> Result:
         names = tuple(sorted({label for data in self.train for label in data.load().labels}))

@@ -9,9 +9,10 @@ from plmlab.errors import InputError, check_known
 from plmlab.notebook.config import RecipeChanges, RowLimit, Seeds
 from plmlab.notebook.configs.shared import DataConfig
 
-PARTS = ("retrieval", "intents", "all_locales", "cantonese", "xnli", "objectives", "layouts", "ablations")
-PARTS_ON_PAIRS = ("retrieval", "objectives", "layouts", "ablations")
-SIDE_PARTS = ("all_locales", "cantonese", "without_mandarin", "xnli", "other_objectives", "ablations")
+ENCODER_PARTS = ("retrieval", "linear", "intents", "levelled", "all_locales", "cantonese")
+PARTS = (*ENCODER_PARTS, "objectives", "layouts", "translation", "ablations")
+PARTS_ON_PAIRS = ("retrieval", "objectives", "layouts", "translation", "ablations")
+SIDE_PARTS = ("all_locales", "cantonese", "without_mandarin", "other_objectives", "ablations")
 """No primary claim rests on these, so they may have fewer seeds."""
 # As in `plmlab.crosslingual`, which is too slow to import for checking a name.
 LANGUAGES = ("zh", "ja", "ar", "es", "yue")
@@ -54,7 +55,7 @@ class CrossLingualConfig(DataConfig):
     seeds: Seeds = [0]
     """A verdict on a trained model needs three or more."""
     fewer_seeds: dict[str, NonNegativeInt] = {}
-    """Fewer seeds for all_locales, cantonese, without_mandarin, xnli, other_objectives or ablations."""
+    """Fewer seeds for all_locales, cantonese, without_mandarin, other_objectives or ablations."""
     languages: list[str] = Field(default=list(LANGUAGES), min_length=1)
     """The languages of our data sets, besides English."""
     test_pairs: RowLimit = "auto"
@@ -62,7 +63,7 @@ class CrossLingualConfig(DataConfig):
     news_pairs: NonNegativeInt | None = 0
     """How many of NTREX's 1,997 news pairs make a second retrieval test."""
     dev_pairs: PositiveInt = 20
-    """Pairs held out of each language's training pairs, to choose a layer."""
+    """Pairs held out of each language's training pairs, to choose a layer and to give its mean."""
 
     parallel: dict[str, str] = {}
     """Your own sentence pairs, by language, as in {"de": "pairs.csv"}."""
@@ -87,7 +88,9 @@ class CrossLingualConfig(DataConfig):
             return asked
         chosen = [part for part in asked if part in PARTS_ON_PAIRS and self.parallel]
         if self.has_own_intents and "intents" in self.offered:
-            chosen.append("intents")
+            chosen += [part for part in asked if part in ("linear", "levelled")]
+            if self.parts != ["linear"]:
+                chosen.append("intents")
         return chosen
 
     def seeds_for(self, part: str) -> list[int]:
@@ -113,22 +116,30 @@ class CrossLingualConfig(DataConfig):
 
 class EncodersConfig(CrossLingualConfig):
     notebook: ClassVar[str] = "06_cross_lingual_encoders"
-    offered: ClassVar[tuple[str, ...]] = ("retrieval", "intents", "all_locales", "cantonese", "xnli")
+    offered: ClassVar[tuple[str, ...]] = ENCODER_PARTS
 
-    parts: list[str] = ["retrieval", "intents", "cantonese"]
-    """What to run: any of retrieval, intents, all_locales, cantonese and xnli."""
+    parts: list[str] = ["retrieval", "linear"]
+    """What to run: any of retrieval, linear, intents, levelled, all_locales and cantonese."""
     model: list[str] = Field(
         default=["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"], min_length=1
     )
     """The encoders: Hub names or local folders."""
+    skipped_parts: dict[str, list[str]] = {}
+    """The parts that an encoder skips, by its name in `model`."""
     recipe: RecipeChanges = {"batch_size": 16, "learning_rate": 1e-4, "head_learning_rate": 1e-2}
     """Fields of Recipe, for fine-tuning."""
     auto_steps: PositiveInt = 60
     """The steps of fine-tuning, unless `recipe` gives them. Your own file gets at least three epochs."""
     cantonese_recipe: RecipeChanges = {"steps": 24}
     """Where the recipe differs for the part cantonese."""
-    xnli_recipe: RecipeChanges = {}
-    """Where the recipe differs for the part xnli."""
+    levelled_recipe: RecipeChanges = {
+        "steps": 3600,
+        "warmup": 100,
+        "schedule": "inverse_sqrt",
+        "evaluate_every": 180,
+        "patience": 2,
+    }
+    """Where it differs for the part levelled, which stops once dev accuracy has levelled off."""
     freeze_words: bool = True
     """Leave the word embeddings as they are."""
     keep: bool = False
@@ -141,12 +152,15 @@ class EncodersConfig(CrossLingualConfig):
     """The most test rows in each language."""
     auto_rows: dict[str, int] = {"train": 2000, "dev": 60, "test": 100}
     """What "auto" takes of a named set. Of your own file it takes everything."""
-    xnli_rows: PositiveInt | None = None
-    """In place of `test_rows` for XNLI, whose rows are long."""
+
+    def models_for(self, part: str) -> list[str]:
+        return [name for name in self.model if part not in self.skipped_parts.get(name, ())]
 
     @model_validator(mode="after")
     def _can_fine_tune(self) -> Self:
-        for name in ["cantonese_recipe", "xnli_recipe", *([] if self.has_own_intents else ["recipe"])]:
+        for parts in self.skipped_parts.values():
+            check_known("part", parts, [*ENCODER_PARTS, "without_mandarin"])
+        for name in ["cantonese_recipe", "levelled_recipe", *([] if self.has_own_intents else ["recipe"])]:
             _check_counts_steps(name, getattr(self, name))
         return self
 
@@ -201,25 +215,28 @@ class ObjectivesConfig(ContinuationConfig):
 
 class AblationsConfig(ContinuationConfig):
     notebook: ClassVar[str] = "06_cross_lingual_objectives_ablations"
-    offered: ClassVar[tuple[str, ...]] = ("layouts", "ablations")
+    offered: ClassVar[tuple[str, ...]] = ("layouts", "translation", "ablations")
 
     parts: list[str] = ["layouts"]
-    """What to run: layouts, ablations, or both."""
+    """What to run: any of layouts, translation and ablations."""
     layout_pairs: int = Field(default=60, ge=2)
     """Pairs of each language on which to measure the layouts."""
+    translation_recipe: RecipeChanges = {"dropout": False}
+    """Where `pretraining` differs for the part translation."""
+    scored_layer: PositiveInt = 7
+    """The layer that the part translation scores, or the last if there are fewer."""
     ablated: Objective = "ranking"
     """The objective of the ablations."""
     alphas: list[Annotated[float, Field(ge=0, le=1)]] = [0.0, 1.0]
     """Other values of `alpha` to try."""
     left_out: str = "ja"
     """A language to train without; "" for none."""
-    pair_limits: list[PositiveInt] = [200]
-    """Fewer pairs a language to try, from pre-trained and from random weights."""
     ablation_layers: PositiveInt | None = None
     """In place of `layers` for the ablations."""
 
     @model_validator(mode="after")
-    def _left_out_is_a_language(self) -> Self:
+    def _can_vary(self) -> Self:
+        _check_counts_steps("translation_recipe", self.translation_recipe)
         if self.left_out:
             check_known("language for `left_out`", [self.left_out], [*LANGUAGES, *self.parallel])
         return self

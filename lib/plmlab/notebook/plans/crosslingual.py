@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from plmlab.crosslingual import Bitext, ContinuationRun, LayoutRun, RetrievalRun, TransferRun
+from plmlab.crosslingual import Bitext, ContinuationRun, LayoutRun, LinearRun, RetrievalRun, TransferRun
 from plmlab.crosslingual.mixture import CONTRASTING, JOINING, WITH_NEW_MODULE, weights_of
-from plmlab.crosslingual.published import language_name
+from plmlab.crosslingual.published import UNTRAINED, language_name
 from plmlab.data import Data
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.errors import InputError
@@ -34,60 +34,73 @@ def retrieval_runs(config: EncodersConfig, lab: Lab) -> list[RetrievalRun]:
     if "retrieval" not in config.chosen:
         return []
     bitext = _bitext(config, lab)
-    return [RetrievalRun(model=Model(name=name), bitext=bitext) for name in config.model]
+    return [RetrievalRun(model=Model(name=name), bitext=bitext) for name in config.models_for("retrieval")]
 
 
-def transfer_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[TransferRun]]:
-    """Fine-tune each encoder for each chosen part. A part that isn't chosen has no runs."""
+def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
+    """Fit a classifier on each encoder for each chosen part. A part that isn't chosen has no runs."""
     skipped = [part for part in config.offered if part in config.parts and part not in config.chosen]
     if skipped:
         logger.warning("Not run, since they need other data than you gave: %s.", ", ".join(skipped))
     limits: dict[str, Any] = {"train": config.train_rows, "dev": config.dev_rows, "test": config.test_rows}
     limits["auto_rows"] = config.auto_rows
-    languages = ["en", *config.languages]
+    chosen, languages = set(config.chosen), ["en", *config.languages]
     recipe = {"warmup": 0.1, "steps": config.auto_steps} | config.recipe
 
-    intents = {}
+    intents, others, cantonese = {}, {}, {}
     if config.has_own_intents:
         intents = _own_intents(config, lab, **limits)
-        recipe["steps"] = _steps_for_own_file(config, len(intents[""].load().train))
+        if "intents" in chosen:
+            recipe["steps"] = _steps_for_own_file(config, len(intents[""].load().train))
         recipe.pop("epochs", None)
-    elif {"intents", "all_locales"} & set(config.chosen):
+    elif chosen & {"linear", "intents", "levelled", "all_locales"}:
         intents = _in_languages(lab, "massive", languages, **limits)
+    if chosen & {"linear", "cantonese"} and "yue" in languages and not config.has_own_intents:
+        others = _in_languages(lab, "ha_intents", [code for code in languages if code != "yue"], **limits)
+        cantonese = _in_languages(lab, "ha_intents", ["yue"])
+    source = [data for code, data in intents.items() if code == ("" if config.has_own_intents else "en")]
 
-    runs: dict[str, list[TransferRun]] = {
-        part: [] for part in ("intents", "cantonese", "without_mandarin", "all_locales", "xnli")
-    }
+    def linear(train: Iterable[Data], tests: dict[str, Data]) -> list[LinearRun]:
+        names = config.models_for("linear") if "linear" in chosen and tests else []
+        return [LinearRun(model=Model(name=name), train=tuple(train), tests=tests) for name in names]
 
-    def add(part: str, train: Iterable[Data], tests: dict[str, Data], changes: Mapping[str, Any]) -> None:
-        for name in config.model:
-            run = TransferRun(
+    def fine_tuned(
+        part: str, train: Iterable[Data], tests: dict[str, Data], changes: Mapping[str, Any]
+    ) -> list[TransferRun]:
+        if part not in chosen or not tests:
+            return []
+        return [
+            TransferRun(
                 model=Model(name=name),
                 train=tuple(train),
                 tests=tests,
                 recipe=Recipe(**{**recipe, **changes}),
                 freeze_words=config.freeze_words,
-                keep=config.keep and part != "xnli",
+                keep=config.keep,
+                variant=part if part == "levelled" else "",
+                seed=seed,
             )
-            runs[part] += [run.replace(seed=seed) for seed in config.seeds_for(part)]
+            for name in config.models_for(part)
+            for seed in config.seeds_for(part)
+        ]
 
-    if "intents" in config.chosen:
-        add("intents", [intents["" if config.has_own_intents else "en"]], intents, {})
-        runs["intents"][0] = runs["intents"][0].replace(keep=True)  # for the reader to try
-    if "all_locales" in config.chosen:
-        add("all_locales", intents.values(), intents, {})
-    if "cantonese" in config.chosen and "yue" in languages:
-        others = _in_languages(lab, "ha_intents", [code for code in languages if code != "yue"], **limits)
-        cantonese = _in_languages(lab, "ha_intents", ["yue"])
-        add("cantonese", others.values(), cantonese, config.cantonese_recipe)
-        if "zh" in others:
-            del others["zh"]
-            add("without_mandarin", others.values(), cantonese, config.cantonese_recipe)
-    if "xnli" in config.chosen:
-        test_rows = config.xnli_rows or config.test_rows
-        xnli = _in_languages(lab, "xnli", languages, test=test_rows, auto_rows=config.auto_rows)
-        snli = lab.data("snli", **limits).replace(test=0)
-        add("xnli", [snli], xnli, config.xnli_recipe)
+    if "cantonese" in chosen and "zh" in others:
+        chosen.add("without_mandarin")
+    if config.has_own_intents and "intents" in chosen and source[0].load().train[0].text_pair:
+        chosen.discard("linear")  # a sentence encoder reads one text
+    not_mandarin = [data for code, data in others.items() if code != "zh"]
+    all_dev_rows = [data.replace(dev=None) for data in source]  # a few would level off by chance
+    runs: dict[str, list[Any]] = {
+        "linear": linear(source, intents),
+        "linear_cantonese": linear(others.values(), cantonese),
+        "intents": fine_tuned("intents", source, intents, {}),
+        "levelled": fine_tuned("levelled", all_dev_rows, intents, config.levelled_recipe),
+        "all_locales": fine_tuned("all_locales", intents.values(), intents, {}),
+        "cantonese": fine_tuned("cantonese", others.values(), cantonese, config.cantonese_recipe),
+        "without_mandarin": fine_tuned("without_mandarin", not_mandarin, cantonese, config.cantonese_recipe),
+    }
+    if runs["intents"]:
+        runs["intents"][0] = runs["intents"][0].replace(keep=True)  # for `plmlab predict`
     return runs
 
 
@@ -113,6 +126,21 @@ def layout_runs(config: AblationsConfig, lab: Lab) -> list[LayoutRun]:
     return [LayoutRun(model=Model(name=config.base_model), corpus=few)]
 
 
+def translation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
+    """Train with MLM, TLM and TLM on shuffled pairs, which share every sentence's masks."""
+    if "translation" not in config.chosen:
+        return {}
+    start = _released_encoder(config, lab)
+    arm = start.replace(same_masks=True, scored_layers=config.scored_layer, intents={})
+    shared = config.seeds, config.translation_recipe
+    return {
+        UNTRAINED: [start],
+        "MLM": _continued(config, arm, "mlm", *shared),
+        "TLM": _continued(config, arm, "tlm", *shared),
+        "TLM on shuffled pairs": _continued(config, arm.replace(shuffled=True), "tlm", *shared),
+    }
+
+
 def ablation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
     """Train with the objective `ablated`, changing one thing at a time. The keys say what."""
     seeds = config.seeds_for("ablations")
@@ -134,12 +162,6 @@ def ablation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[Continuat
         runs[f"MLM without {language}"] = varied("mlm", left_out=[config.left_out])
     elif config.left_out:
         logger.warning("No language is left out: `left_out` must be one of several in the training pairs.")
-    if config.pair_limits:
-        for weights, pretrained in (("pre-trained", True), ("random", False)):
-            for size in [*sorted(config.pair_limits), None]:
-                runs[f"{weights}, {size or 'all'} pairs a language"] = varied(
-                    pretrained=pretrained, pairs=size
-                )
     return runs
 
 
@@ -207,28 +229,25 @@ def _bitext(config: CrossLingualConfig, lab: Lab) -> Bitext:
 def _released_encoder(config: ContinuationConfig, lab: Lab) -> ContinuationRun:
     """Return the run with no objective, which scores the encoder as it is."""
     intents = {}
-    examples: list[tuple[str, ...]] = []
     if config.has_own_intents:
         intents = _own_intents(config, lab)
     elif not config.parallel:
         intents = _in_languages(lab, "massive", ["en", *config.languages], dev=0, **config.probe_rows)
-        # The sample is model-written, so these sentences may go into a committed record.
-        sample = [Data(name="tatoeba", subset=code, sample=True).load().test for code in config.languages]
-        examples = [tuple(pair.source for pair in sample[0])]
-        examples += [tuple(pair.target for pair in pairs) for pairs in sample]
     model, bitext = Model(name=config.base_model), _bitext(config, lab)
-    return ContinuationRun(
-        model=model, layers=config.layers, bitext=bitext, intents=intents, examples=tuple(examples)
-    )
+    return ContinuationRun(model=model, layers=config.layers, bitext=bitext, intents=intents)
 
 
 def _continued(
-    config: ContinuationConfig, start: ContinuationRun, objective: str, seeds: Iterable[int]
+    config: ContinuationConfig,
+    start: ContinuationRun,
+    objective: str,
+    seeds: Iterable[int],
+    changes: Mapping[str, Any] = {},
 ) -> list[ContinuationRun]:
     weights = weights_of(objective)
-    recipe = Recipe(**{"warmup": 0.1, **config.pretraining})
+    recipe = Recipe(**{"warmup": 0.1, **config.pretraining, **changes})
     if not recipe.evaluate_every:
-        recipe = recipe.replace(evaluate_every=max(1, config.pretraining["steps"] // 8))
+        recipe = recipe.replace(evaluate_every=max(1, recipe.total_steps(rows=1) // 8))
     settings = {"objectives": weights, "recipe": recipe, "alpha": config.alpha, "export": config.export}
     settings["sentence_length"] = config.sentence_length
     # A setting goes only to the objectives that read it, so that changing it retrains no other.

@@ -28,6 +28,8 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
             settings = settings | {"layout": "restarted"}
         if objectives & {"mrtd", "trtd", "veco", "mass", "mbart"}:
             settings = settings | {"warm_up": 0}
+    if kind == "ContinuationRun":  # `examples` were only drawn, and changed no score
+        settings = {name: value for name, value in settings.items() if name != "examples"}
     if version < 2 and kind == "SmallModel":  # the references now pick BLEU's tokenizer
         settings = {name: value for name, value in settings.items() if name != "language"}
     if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:

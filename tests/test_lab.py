@@ -66,6 +66,12 @@ def test_scores_records_and_stamps(new_lab, results):
     assert (published.id, published.texts, record.texts) == (record.id, {}, {"said": ["private"]})
 
 
+def test_the_stamp_names_a_set_once_for_three_or_more_languages():
+    sets = [Data(name="massive", subset=code, test=5) for code in ("en", "es", "ja")]
+    assert stamp_of("cpu", sets).endswith("data: massive (test ≤ 5)")
+    assert stamp_of("cpu", sets[:2]).endswith("data: massive/en, massive/es (test ≤ 5)")
+
+
 def test_the_stamp_counts_seeds_and_shows_when_arms_differ():
     five = [Counting(seed=seed) for seed in range(10, 15)]
     assert stamp_of("cpu", five).endswith(" · 5 seeds")

@@ -1,4 +1,4 @@
-"""The three notebooks over planted records: which way each claim points, and what a user's file gets."""
+"""The two notebooks over planted records: which way each claim points, and what a user's file gets."""
 
 from pathlib import Path
 from unittest import mock
@@ -8,19 +8,21 @@ import numpy as np
 import pytest
 
 from planting import judged_claims
-from plmlab.crosslingual import ContinuationRun, LayoutRun, RetrievalRun
+from plmlab.crosslingual import ContinuationRun, LayoutRun, LinearRun, RetrievalRun
 from plmlab.notebook import Lab
+from plmlab.notebook.configs.crosslingual import EncodersConfig, ObjectivesConfig
 from plmlab.training.store.record import Record
 
 ENCODERS, OBJECTIVES = "06_cross_lingual_encoders", "06_cross_lingual_objectives"
-ABLATIONS = "06_cross_lingual_objectives_ablations"
 ROWS, SEEDS = 400, [0, 1, 2]
 LANGUAGES = ["zh", "ja", "ar", "es", "yue"]
 # Steps above the middle, if every claim holds.
-VARIANTS = {"alpha=0.0": 1, "alpha=1.0": -1, "pairs=200": 1, "start=random": -1, "pairing=shuffled": -1.5}
+VARIANTS = {"alpha=0.0": 1, "alpha=1.0": -1, "pairing=shuffled": -1.5, "pairing=shuffled,masks=same": -1}
 METHODS = {"mlm": -1, "mlm+tlm": 0, "ranking": 1, "mlm+tlm+xlco": 1, "mlm+tlm+camlm+btmlm": 2}
 SHARED = {"seeds": SEEDS, "fewer_seeds": {}, "news_pairs": ROWS}
-MIDDLE = "XLM-R and mBERT retrieve better in a middle layer"
+LONG_RUNS = EncodersConfig.load("deciding", seeds=SEEDS).as_dict()
+SAME_MASKS = ObjectivesConfig.load("deciding").as_dict()
+LEVELLED = "Dev accuracy levels off in every long run"
 LEFT_OUT = "Alignment reaches a language left out of the pairs"
 DIRECTIONS = pytest.mark.parametrize(("direction", "verdict"), [(1, "supported"), (-1, "contradicted")])
 
@@ -33,11 +35,13 @@ def no_diagrams(monkeypatch):
 def steps_of(run):
     model, method, trained_on, variant = run.identity()
     if isinstance(run, ContinuationRun):
-        return VARIANTS.get(variant.removeprefix("layers=4,"), METHODS.get(method, 0))
-    return "zh" in trained_on if trained_on.startswith("ha_intents") else model == "xlm-roberta-base"
+        return VARIANTS.get(variant, METHODS.get(method, 0))
+    if trained_on.startswith("ha_intents"):
+        return "zh" in trained_on
+    return (2 if variant == "levelled" else 1) * (model == "LaBSE") + (model == "xlm-roberta-base")
 
 
-def planter(direction):
+def planter(direction, last_step=900):
     def plant(run, committed):
         rng, steps = np.random.default_rng(list(run.name.encode())), steps_of(run)
 
@@ -52,9 +56,11 @@ def planter(direction):
             layers = (1, 1, 0) if isinstance(run, RetrievalRun) else (steps,) * 3
             for test in ("hits", "news"):
                 arrays[f"{test}_{code}"] = np.array([right(layer, 2) for layer in layers])
+                arrays[f"centred_{test}_{code}"] = np.array([right(layer + 1, 2) for layer in layers])
             arrays[f"intents_{code}"] = right(steps)
             arrays[f"labels_{code}"] = labels = np.arange(ROWS) % 3
-            arrays[f"answers_{code}"] = np.where(right(steps), labels, (labels + 1) % 3)
+            at_home = isinstance(run, LinearRun) and code == "en"
+            arrays[f"answers_{code}"] = np.where(right(steps + at_home), labels, (labels + 1) % 3)
         if isinstance(run, LayoutRun):
             arrays = {name: rng.random(ROWS) + 2 for name in ("alone", "continued", "mismatched", "masks")}
             arrays["restarted"] = rng.random(ROWS) + 2 + direction
@@ -62,7 +68,9 @@ def planter(direction):
             info["warm_up"] = {"passed": "mbart" in run.objectives}
         hardware = {"device": "cpu", "threads": 1, "processes": 1, "name": "a", "auto_precision": "float32"}
         about = (run.name, run.study, "", run.identity(), {"seed": run.seed})
-        record = Record(Path("nowhere"), *about, [], [], info, {"hardware": hardware, "commit": ""})
+        losses = 3 + getattr(run, "shuffled", False) + rng.random(24)
+        curve = [{"step": last_step, "train_loss": loss} for loss in losses]
+        record = Record(Path("nowhere"), *about, [], curve, info, {"hardware": hardware, "commit": ""})
         vars(record)["arrays"] = arrays
         return record
 
@@ -81,44 +89,40 @@ def tables_of(notebook, tmp_path, **settings):
 
 @DIRECTIONS
 def test_every_claim_about_encoders_follows_the_planted_effect(direction, verdict, tmp_path):
-    claims = judged_claims(ENCODERS, planter(direction), tmp_path, seeds=SEEDS)
-    assert list(verdicts_of(claims).values()) == [verdict] * 3
-    assert [text for text, claim in claims.items() if claim.seeds != 3] == [MIDDLE]
+    claims = judged_claims(ENCODERS, planter(direction), tmp_path, **LONG_RUNS)
+    assert claims.pop(LEVELLED).verdict == claims.pop("A linear classifier beats the majority class").verdict
+    assert list(verdicts_of(claims).values()) == [verdict] * 9
     assert claims["XLM-R transfers intents better than mBERT"].ours == pytest.approx(direction * 20, abs=5)
+    assert claims["With a linear classifier, LaBSE beats MiniLM"].seeds == 0
+
+
+def test_a_long_run_that_reaches_its_limit_has_not_levelled_off(tmp_path):
+    claims = judged_claims(ENCODERS, planter(1, last_step=3600), tmp_path, **LONG_RUNS)
+    assert claims[LEVELLED].verdict == "contradicted"
+    assert claims["Fine-tuned until level, LaBSE beats XLM-R"].verdict == "not tested here"
 
 
 @DIRECTIONS
 def test_every_claim_about_objectives_follows_the_planted_effect(direction, verdict, tmp_path):
-    claims = judged_claims(OBJECTIVES, planter(direction), tmp_path, objectives=list(METHODS), **SHARED)
-    assert list(verdicts_of(claims).values()) == [verdict] * 8
-    assert [claim.role for claim in claims.values()].count("primary") == 3
-
-
-@DIRECTIONS
-def test_every_ablation_follows_the_planted_effect_unless_its_control_fails(direction, verdict, tmp_path):
-    claims = judged_claims(
-        ABLATIONS, planter(direction), tmp_path, alphas=[0.0, 1.0], pair_limits=[200], **SHARED
-    )
-    left_out = claims.pop(LEFT_OUT)
-    assert list(verdicts_of(claims).values()) == [verdict] * 4
-    assert (left_out.verdict, left_out.reading) == {1: (verdict, ""), -1: ("inconclusive", "control failed")}[
-        direction
-    ]
+    settings = SAME_MASKS | SHARED | {"objectives": list(METHODS), "alphas": [0.0, 1.0]}
+    claims = judged_claims(OBJECTIVES, planter(direction), tmp_path, **settings)
+    left_out, control = claims.pop(LEFT_OUT), claims.pop("TLM's training loss is lower on true pairs")
+    assert list(verdicts_of(claims).values()) == [verdict] * 17
+    assert [claim.role for claim in claims.values()].count("primary") == 6
+    assert (control.verdict, control.ours) == ("supported", pytest.approx(1, abs=0.2))
+    expected = (verdict, "") if direction == 1 else ("inconclusive", "control failed")
+    assert (left_out.verdict, left_out.reading) == expected
 
 
 def test_published_scores_stand_only_beside_the_same_test_rows(tmp_path):
     tables = tables_of(ENCODERS, tmp_path, seeds=[0], parts=["retrieval", "intents"])
     assert set(tables["crosslingual_tatoeba"]["scores"]) == {"ours"}  # 400 pairs are easier than 1,000
-    assert (
-        tables["crosslingual_intents_by_language"].set_index("model").loc["XLM-R, published", "Arabic"]
-        == 62.8
-    )
-    assert (
-        tables["crosslingual_choice"].set_index("model").loc["Majority class", "English"] == 100 * 134 / 400
-    )
+    choice = tables["crosslingual_choice"].set_index("model")
+    assert choice.loc["XLM-R, published", "Arabic"] == 62.8
+    assert choice.loc["Majority class", "English"] == 100 * 134 / 400
 
     tables = tables_of(ENCODERS, tmp_path, seeds=[0], parts=["intents"], test_rows=100)
-    assert "XLM-R, published" not in set(tables["crosslingual_intents_by_language"]["model"])
+    assert "XLM-R, published" not in set(tables["crosslingual_choice"]["model"])
 
 
 def test_an_objective_whose_new_module_failed_its_warm_up_is_marked(tmp_path):
@@ -148,7 +152,9 @@ def test_a_file_is_trained_on_whole_unless_the_user_asks_for_less(parameters, ro
     file = tmp_path / "intents.csv"
     file.write_text("text,label\n" + "".join(f"lamp {n},{'ab'[n % 2]}\n" for n in range(5000)))
     with pytest.raises(Planned) as planned:
-        judged_claims(ENCODERS, stop, tmp_path, dataset=str(file), **{"auto_steps": 60} | parameters)
+        judged_claims(
+            ENCODERS, stop, tmp_path, dataset=str(file), parts=["intents"], **{"auto_steps": 60} | parameters
+        )
     (run,) = planned.value.args
     splits = run.train[0].load()
     assert (len(splits.train), len(splits.dev), len(splits.test), run.recipe.steps) == (rows, 500, 500, steps)

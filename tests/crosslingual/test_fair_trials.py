@@ -1,5 +1,7 @@
 """The layout of a pair, the warm-up of new modules, the shuffled control, and records from before those."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,10 @@ from torch.nn import functional as F
 
 from plmlab.crosslingual import ContinuationRun, LayoutRun, continuation, warm_up
 from plmlab.crosslingual.layouts import pair_losses
-from plmlab.crosslingual.mixture import JOINING, WITH_NEW_MODULE, Name
+from plmlab.crosslingual.mixture import JOINING, WITH_NEW_MODULE, Name, SameMasks
 from plmlab.crosslingual.network import Network
 from plmlab.crosslingual.objective import NewModule
-from plmlab.crosslingual.views import Pair, masked
+from plmlab.crosslingual.views import IGNORED, Pair, masked
 from plmlab.models.source import Model
 from plmlab.training.checkpoint import History, tensors_of
 from plmlab.training.recipe import Recipe
@@ -138,3 +140,34 @@ def test_the_shuffled_control_has_the_same_sentences_and_no_right_pair(bitext, t
     assert sorted(pair[1] for pair in wrong) == sorted(pair[1] for pair in right)
     assert not set(right) & set(wrong)
     assert run.replace(shuffled=True).name != run.name
+
+
+def test_the_arms_show_each_sentence_at_the_same_step_with_the_same_masks(bitext, tmp_path, monkeypatch):
+    draw, steps = SameMasks.examples, []
+
+    def sentences_of(example):
+        """Each one's corrupted words and targets. TLM's input is cut at its first end token."""
+        words = [np.stack([view.ids, view.targets], 1)[1:].tolist() for view in example.views]
+        if len(words) == 1:
+            end = words[0].index(words[0][-1]) + 1
+            words = [words[0][:end], words[0][end:]]
+        return sorted(words)
+
+    def note_examples(method, *rest):
+        assert not method.training  # so there is no dropout
+        examples = draw(method, *rest)
+        steps.append([sentences_of(example) for example in examples])
+        return examples
+
+    monkeypatch.setattr(SameMasks, "examples", note_examples)
+    recipe = SHORT.replace(dropout=False, batch_size=5)
+    run = ContinuationRun(model=TINY, bitext=bitext.replace(tests={}), recipe=recipe, same_masks=True)
+    for objective, shuffled in ("mlm", False), ("tlm", False), ("tlm", True):
+        run.replace(objectives={objective: 1}, shuffled=shuffled).execute(Work(0, tmp_path))
+    alone, right, wrong = steps[:2], steps[2:4], steps[4:]
+    assert alone == right
+    for true_pairs, wrong_pairs in zip(right, wrong, strict=True):
+        sentences = sorted(chain(*true_pairs))
+        assert sentences == sorted(chain(*wrong_pairs))
+        assert any(target != IGNORED for _, target in chain(*sentences))
+        assert not any(pair in true_pairs for pair in wrong_pairs)

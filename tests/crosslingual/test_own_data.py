@@ -9,7 +9,7 @@ import pytest
 import transformers
 
 from planting import ROOT, code_cells, undrawn
-from plmlab.crosslingual import Bitext, ContinuationRun, LayoutRun, RetrievalRun, TransferRun
+from plmlab.crosslingual import Bitext, ContinuationRun, LayoutRun, LinearRun, RetrievalRun, TransferRun
 from plmlab.crosslingual.metrics import macro_f1
 from plmlab.crosslingual.mixture import Name
 from plmlab.crosslingual.published import LANGUAGES
@@ -79,6 +79,7 @@ def test_text_longer_than_the_models_positions_is_cut_and_counted(name, tmp_path
             "dev": 3,
             "test": 3,
         },
+        LinearRun(model=model, train=[intents], tests={"": intents}): {"train": 24, "dev": 3, "test": 3},
         continued: scored | {"training pairs": 24, "training intents": 24, "test intents": 3},
     }
     for run, cut in expected.items():
@@ -92,6 +93,7 @@ def test_own_data_rules_out_the_parts_that_need_ours():
     parts = ["retrieval", "cantonese", "objectives"]
     assert configs.EncodersConfig(parts=parts).chosen == ["retrieval", "cantonese"]
     assert configs.EncodersConfig(parts=parts, dataset="a.csv").chosen == ["intents"]
+    assert configs.EncodersConfig(parts=["linear"], dataset="a.csv").chosen == ["linear"]
     assert "`parallel`" in configs.ObjectivesConfig(parts=parts, dataset="a.csv").nothing_to_run()
     assert configs.ObjectivesConfig(parts=parts, parallel={"de": "b.csv"}).chosen == ["objectives"]
 
@@ -106,9 +108,10 @@ def test_the_configs_know_the_librarys_names():
     [
         (configs.EncodersConfig, {"test_files": {"es": "a.csv"}}, "goes with your own file"),
         (configs.EncodersConfig, {"parallel_tests": {"de": "a.csv"}}, "which `parallel` lacks"),
+        (configs.EncodersConfig, {"skipped_parts": {"a": ["liner"]}}, "Did you mean 'linear'"),
         (configs.EncodersConfig, {"recipe.epochs": 2}, "not `epochs`"),
         (configs.ObjectivesConfig, {"objectives": ["mlm+0.5*rankng"]}, "Did you mean 'ranking'"),
-        (configs.AblationsConfig, {"left_out": "fr"}, "`left_out`"),
+        (configs.ObjectivesConfig, {"left_out": "fr"}, "`left_out`"),
     ],
 )
 def test_a_setting_that_cannot_apply_is_refused(config, settings, message):
@@ -127,11 +130,11 @@ def test_the_doc_pages_recipe_runs_the_notebooks_on_a_users_files(tmp_path, monk
     )
     settings = dict(word.split("=", 1) for word in command[command.index("--set") + 1 :])
     settings |= {"model": "tiny-bert", "recipe.steps": 2, "pretraining.steps": 2, "shuffled": False}
-    settings |= {"alphas": [], "pair_limits": []}
+    settings |= {"alphas": []}
     for name, value in Options(out=tmp_path, place="own").environment().items():
         monkeypatch.setenv(name, value)
     with undrawn():
-        for config in (configs.EncodersConfig, configs.ObjectivesConfig, configs.AblationsConfig):
+        for config in (configs.EncodersConfig, configs.ObjectivesConfig):
             its_own = {
                 key: value for key, value in settings.items() if key.split(".")[0] in config.model_fields
             }
@@ -142,7 +145,9 @@ def test_the_doc_pages_recipe_runs_the_notebooks_on_a_users_files(tmp_path, monk
     results = tmp_path / "results" / "own"
     runs = pd.read_csv(results / "runs.csv").fillna("")
     assert set(runs.dataset) == {"pairs.csv", "intents.csv"}
-    assert {"retrieval", "finetune", "layouts", "mlm+tlm", "ranking"} <= set(runs.method)
+    assert {"retrieval", "linear", "finetune", "layouts", "mlm+tlm", "ranking"} <= set(runs.method)
     assert set(runs[runs.metric == "macro_f1"].subset) == {"", "de"}
-    assert pd.read_csv(results / "crosslingual_intents.csv").language.tolist() == ["Training language", "de"]
-    assert "other data than you gave: all_locales, cantonese, xnli" in caplog.text
+    assert (
+        pd.read_csv(results / "crosslingual_intents.csv").language.tolist() == ["Training language", "de"] * 3
+    )
+    assert "other data than you gave: all_locales, cantonese" in caplog.text

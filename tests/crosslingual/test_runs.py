@@ -170,6 +170,13 @@ def test_continuation_changes_the_corpus_words_alone_and_exports_them(bitext, tm
     assert after.config.num_hidden_layers == 1
 
 
+def test_scoring_fewer_layers_changes_no_score_and_no_export(bitext, tmp_path):
+    run = ContinuationRun(model=TINY, bitext=bitext, objectives={"mlm": 1}, recipe=SHORT, export=True)
+    whole, cut = (execute(run.replace(scored_layers=n), Options(out=tmp_path)) for n in (None, 1))
+    np.testing.assert_equal(cut.arrays, {name: hits[:2] for name, hits in whole.arrays.items()})
+    Model(name=str(cut.kept)).load(transformers.AutoModelForMaskedLM, complete=True)
+
+
 def test_step_0_is_the_released_encoder(bitext, tmp_path, monkeypatch):
     monkeypatch.setattr("plmlab.training.devices.dtype_for", lambda precision: torch.float32)
     folder = tmp_path / "model"
@@ -188,6 +195,7 @@ def test_step_0_is_the_released_encoder(bitext, tmp_path, monkeypatch):
         ({"left_out": ["fr"]}, "Unknown language 'fr'.*Known: ar, es, ja, yue, zh"),
         ({"left_out": ["zh", "ja", "ar", "es", "yue"]}, "nothing to train on"),
         ({"recipe": SHORT.replace(batch_size=3)}, "too small"),
+        ({"same_masks": True}, "takes one objective"),
         ({"intents": {"es": INTENTS["es"]}}, "needs the language en"),
         ({"intents": INTENTS | {"es": INTENTS["es"].replace(test=0)}}, r"massive/es \(test\) has no rows"),
         ({"model": Model(name="tiny-t5")}, "is a t5 model, but this needs an encoder"),

@@ -1,11 +1,11 @@
 """Scores from records. A metric takes a language and a record, and gives a percentage for each test row."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from plmlab.crosslingual.corpus import Bitext
 from plmlab.crosslingual.published import language_name
 from plmlab.reporting.stats import Estimate, average, estimate
 from plmlab.training.run import Run
@@ -14,6 +14,9 @@ from plmlab.training.store.record import Record
 Records = Mapping[Run, Record]
 """The records of one set-up, a seed each."""
 Metric = Callable[[str, Record], np.ndarray]
+Test = tuple[Metric, Sequence[str]]
+"""A metric, and the languages that it is taken in."""
+PROBE = "Intent probe"
 
 
 def retrieved(code: str, record: Record, test: str = "hits", layer: int | None = None) -> np.ndarray:
@@ -22,13 +25,29 @@ def retrieved(code: str, record: Record, test: str = "hits", layer: int | None =
     return 100 * hits[record.info["layer"] if layer is None else layer].mean(0)
 
 
-def retrieval_tests(bitext: Bitext) -> dict[str, tuple[Metric, list[str]]]:
-    """Return the metric and the languages of each retrieval test, by its name."""
-    name = "Your pairs" if any(data.own for data in bitext.tests.values()) else "Tatoeba"
-    tests: dict[str, tuple[Metric, list[str]]] = {name: (retrieved, list(bitext.tests))}
-    if bitext.news:
-        tests["NTREX"] = partial(retrieved, test="news"), list(bitext.tests)
+def measures_of(run: Any, *, centred: bool = False, layer: int | None = None) -> dict[str, Test]:
+    """Return a run's tests by name: retrieval, and any probe of its raw vectors."""
+    name = "Your pairs" if any(data.own for data in run.bitext.tests.values()) else "Tatoeba"
+    arrays = {name: "hits", "NTREX": "news"} if run.bitext.news else {name: "hits"}
+    prefix = "centred_" if centred else ""
+    tests: dict[str, Test] = {
+        test: (partial(retrieved, test=prefix + array, layer=layer), list(run.bitext.tests))
+        for test, array in arrays.items()
+    }
+    if getattr(run, "intents", None) and not centred:
+        tests[PROBE] = probed, zero_shot_languages(run.intents)
     return tests
+
+
+def alignment(records: Records, *, centred: bool = False, layer: int | None = None) -> dict[str, Estimate]:
+    """Estimate the score in each of the runs' tests."""
+    tests = measures_of(next(iter(records)), centred=centred, layer=layer)
+    return {name: score(records, metric, codes) for name, (metric, codes) in tests.items()}
+
+
+def has_centred(records: Records) -> bool:
+    """Tell whether centred vectors were scored, as they have been since 0.4.0."""
+    return all(any(name.startswith("centred_") for name in record.arrays) for record in records.values())
 
 
 def classified(code: str, record: Record) -> np.ndarray:
@@ -71,7 +90,3 @@ def zero_shot_languages(codes: Iterable[str]) -> list[str]:
     every = list(codes)
     trained_on = "" if "" in every else "en"
     return [code for code in every if code != trained_on] or every
-
-
-def first_record(records: Records) -> Record:
-    return next(iter(records.values()))

@@ -6,7 +6,7 @@ from itertools import cycle
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from plmlab.crosslingual.analysis import Records, first_record
+from plmlab.crosslingual.analysis import Records
 from plmlab.crosslingual.published import language_name
 from plmlab.reporting.figures import GREY, MARKERS
 
@@ -16,7 +16,7 @@ def draw_layers(encoders: Mapping[str, Records], codes: Sequence[str], source: s
     size = (3 + 2.4 * len(encoders), 4.8)
     figure, panels = plt.subplots(2, len(encoders), figsize=size, sharex="col", sharey=True, squeeze=False)
     for column, (name, records) in zip(panels.T, encoders.items(), strict=True):
-        record = first_record(records)
+        (record,) = records.values()
         for direction, axes in enumerate(column):
             for code, marker in zip(codes, cycle(MARKERS)):
                 by_layer = 100 * record.arrays[f"hits_{code}"][:, direction].mean(1)

@@ -9,10 +9,10 @@ TATOEBA = {
 """Retrieval into English at the last layer (MTEB's results)."""
 TATOEBA_PAIRS = 1000
 MASSIVE = {
-    "English": {"zh": 61.9, "ja": 44.8, "ar": 62.8, "es": 78.8},
-    "all locales": {"en": 88.3, "zh": 84.9, "ja": 83.9, "ar": 80.7, "es": 86.9},
+    "intents": {"zh": 61.9, "ja": 44.8, "ar": 62.8, "es": 78.8},
+    "all_locales": {"en": 88.3, "zh": 84.9, "ja": 83.9, "ar": 80.7, "es": 86.9},
 }
-"""XLM-R base's intent accuracy, by what it was trained on (FitzGerald et al. 2023)."""
+"""XLM-R base's intent accuracy, trained on English and on all locales (FitzGerald et al. 2023)."""
 
 ENCODERS = {
     "bert-base-multilingual-cased": "mBERT",
@@ -20,7 +20,17 @@ ENCODERS = {
     "paraphrase-multilingual-MiniLM-L12-v2": "MiniLM",
     "infoxlm-base": "InfoXLM",
 }
+TRAINING = {
+    "linear": "linear classifier",
+    "linear_cantonese": "linear classifier",
+    "intents": "fine-tuned",
+    "cantonese": "fine-tuned",
+    "levelled": "fine-tuned until level",
+    "all_locales": "fine-tuned on all locales",
+    "without_mandarin": "fine-tuned without Mandarin",
+}
 UNTRAINED = "No further training"
+CENTRED = "No further training, centred"
 SHUFFLED = "MLM + TLM on shuffled pairs"
 # A row is named for its objective. A model's name would be taken for that released model.
 OBJECTIVES = {

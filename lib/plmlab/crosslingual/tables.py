@@ -10,19 +10,18 @@ from plmlab.crosslingual import published
 from plmlab.crosslingual.analysis import (
     Metric,
     Records,
+    Test,
     by_language,
     classified,
-    first_record,
     majority_class,
     score,
+    zero_shot_languages,
 )
 from plmlab.crosslingual.metrics import macro_f1
-from plmlab.crosslingual.published import UNTRAINED, language_name
-from plmlab.reporting.stats import Estimate, average
+from plmlab.crosslingual.published import TRAINING, UNTRAINED, language_name
+from plmlab.reporting.stats import Estimate
 
 Named = Mapping[str, Records]
-Test = tuple[Metric, Sequence[str]]
-"""A metric, and the languages that it is taken in."""
 
 
 def table_of(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -63,58 +62,60 @@ def languages_table(named: Named, column: str, tests: Mapping[str, Test]) -> pd.
     return table_of(rows)
 
 
-def massive_table(
-    trained: Mapping[str, Named], codes: Sequence[str], *, with_published: bool
-) -> pd.DataFrame:
-    """Tabulate accuracy by training set, encoder and language, with XLM-R's published scores."""
-    rows = []
-    for trained_on, encoders in trained.items():
-        for name, records in encoders.items():
-            row = {"trained on": trained_on, "model": name, "seeds": len(records)}
-            rows.append(row | by_language(records, classified, codes))
-            if with_published and name == "XLM-R":
-                row = {"trained on": trained_on, "model": "XLM-R, published"}
-                rows.append(row | _published_row(published.MASSIVE[trained_on], codes))
-    return table_of(rows)
-
-
 def accuracy_table(trained: Mapping[str, Named]) -> pd.DataFrame:
-    """Tabulate accuracy with its interval, and macro-F1, for each training set, encoder and test language."""
+    """Tabulate accuracy with its interval, and macro-F1, for each part, encoder and test language."""
     rows = []
-    for trained_on, encoders in trained.items():
+    for part, encoders in trained.items():
         for name, records in encoders.items():
             run: Any = next(iter(records))
             for code in run.tests:
                 arrays = [record.arrays for record in records.values()]
                 f1 = [macro_f1(one[f"labels_{code}"], one[f"answers_{code}"]) for one in arrays]
-                row = {"trained on": trained_on, "model": name, "language": language_name(code)}
+                row = {"training": TRAINING[part], "model": name, "language": language_name(code)}
                 rows.append(
                     row
-                    | {"seeds": len(records), "rows": len(arrays[0][f"labels_{code}"])}
+                    | {
+                        "seeds": len(records) if run.trains else None,
+                        "rows": len(arrays[0][f"labels_{code}"]),
+                    }
                     | score(records, classified, [code]).columns("accuracy")
                     | {"macro-F1": 100 * np.mean(f1)}
-                    | {"majority class": score(records, majority_class, [code]).value}
                 )
     return table_of(rows)
 
 
-def choice_table(intents: Named, cantonese: Named) -> pd.DataFrame:
-    """Tabulate each encoder's accuracy in every language, and its cost, under the majority baseline."""
+def choice_table(trained: Mapping[str, Named], codes: Sequence[str], *, with_published: bool) -> pd.DataFrame:
+    """Tabulate each classifier's accuracy in every language, and its cost, under the majority baseline.
 
-    def columns(name: str, metric: Metric) -> dict[str, float]:
-        run: Any = next(iter(intents[name]))
-        scores = {language_name(code): score(intents[name], metric, [code]) for code in run.tests}
-        if name in cantonese:  # it has runs of its own
-            scores[language_name("yue")] = score(cantonese[name], metric, ["yue"])
-        values = {language: estimate.value for language, estimate in scores.items()}
-        return values | average(scores.values()).columns("mean")
+    `trained` has each part's encoders. Cantonese has runs of its own, so the mean leaves it out.
+    """
 
-    rows: list[dict[str, Any]] = [{"model": "Majority class", **columns(next(iter(intents)), majority_class)}]
-    for name, records in intents.items():
-        speed = np.mean([record.info["rows_per_second"] for record in records.values()])
-        cost = {"parameters (M)": first_record(records).info["parameters"] / 1e6, "sentences/s": round(speed)}
-        seeds = {"seeds": len(records), "Cantonese seeds": len(cantonese.get(name, ())) or None}
-        rows.append({"model": name, **columns(name, classified), **cost, **seeds})
+    def columns(records: Records, cantonese: Records | None, metric: Metric) -> dict[str, float]:
+        scores = by_language(records, metric, codes)
+        scores |= by_language(cantonese, metric, ["yue"]) if cantonese else {}
+        return scores | score(records, metric, zero_shot_languages(codes)).columns("mean")
+
+    rows: list[dict[str, Any]] = []
+    for part in ("linear", "intents", "levelled", "all_locales"):
+        in_cantonese = {"linear": trained["linear_cantonese"], "all_locales": {}}.get(
+            part, trained["cantonese"]
+        )
+        for name, records in trained[part].items():
+            if not rows:
+                baseline = columns(records, in_cantonese.get(name), majority_class)
+                rows.append({"training": "none", "model": "Majority class", **baseline})
+            facts = pd.DataFrame(record.info for record in records.values())
+            rows.append(
+                {"training": TRAINING[part], "model": name}
+                | columns(records, in_cantonese.get(name), classified)
+                | {"seeds": None if part == "linear" else len(records)}
+                | {"parameters (M)": facts["parameters"].mean() / 1e6}
+                | {"training (min)": facts["train_seconds"].mean() / 60}
+                | {"sentences/s": facts["rows_per_second"].mean()}
+            )
+            if with_published and name == "XLM-R" and part in published.MASSIVE:
+                row = {"training": TRAINING[part], "model": "XLM-R, published"}
+                rows.append(row | _published_row(published.MASSIVE[part], codes))
     return table_of(rows)
 
 
@@ -125,16 +126,14 @@ def is_warmed_up(records: Records) -> bool:
 
 
 def objectives_table(
-    objectives: Named, scores: Mapping[str, Mapping[str, Estimate]], retrieval: Mapping[str, Estimate]
+    scores: Mapping[str, Mapping[str, Estimate]], retrieval: Mapping[str, Estimate], failed: Sequence[str]
 ) -> pd.DataFrame:
     """Tabulate each objective's `scores` by test, and its gain in `retrieval` over no further training."""
     rows = []
-    for name, records in objectives.items():
-        row: dict[str, Any] = {"objective": name, "seeds": None if name == UNTRAINED else len(records)}
-        row |= {test: by_objective[name].value for test, by_objective in scores.items()}
+    for name, by_test in scores.items():
+        row: dict[str, Any] = {"objective": name, "seeds": retrieval[name].seeds or None}
+        row |= {test: estimate.value for test, estimate in by_test.items()}
         if name != UNTRAINED:
             row |= (retrieval[name] - retrieval[UNTRAINED]).columns("retrieval gain")
-        if not is_warmed_up(records):
-            row["note"] = "its new module is not warmed up"
-        rows.append(row)
+        rows.append(row | {"note": "its new module is not warmed up" if name in failed else None})
     return table_of(rows)

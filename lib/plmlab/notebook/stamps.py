@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from plmlab.data import Data
+from plmlab.data.catalogue import CATALOGUE
 from plmlab.settings import Input
 from plmlab.training.run import Run
 from plmlab.training.store.key import inputs_of
@@ -60,7 +61,16 @@ def describe_data(data_sets: list[Data]) -> list[str]:
         rows = ", ".join(filter(None, [data.caveat, *limits])) or "all rows"
         remark = "built-in sample, model-written" if data.sample else rows
         by_remark.setdefault(remark, {})[name_of(data)] = None
-    return [f"{', '.join(labels)} ({remark})" for remark, labels in by_remark.items()]
+    return [f"{', '.join(without_languages(labels))} ({remark})" for remark, labels in by_remark.items()]
+
+
+def without_languages(labels: Collection[str]) -> list[str]:
+    """Name a catalogue set alone if three or more of its languages are listed."""
+    sets = [label.partition("/")[0] for label in labels]
+    many = {name for name in sets if name in CATALOGUE and sets.count(name) > 2}
+    return list(
+        dict.fromkeys(name if name in many else label for name, label in zip(sets, labels, strict=True))
+    )
 
 
 def describe_hardware(hardware: dict[str, Any]) -> str:

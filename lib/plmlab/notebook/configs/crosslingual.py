@@ -1,4 +1,4 @@
-"""The settings of the three notebooks on cross-lingual transfer."""
+"""The settings of the two notebooks on cross-lingual transfer."""
 
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -46,7 +46,7 @@ Objective = Annotated[str, AfterValidator(_check_objective)]
 
 
 class CrossLingualConfig(DataConfig):
-    """What all three notebooks share."""
+    """What both notebooks share."""
 
     offered: ClassVar[tuple[str, ...]]
     """The parts that this notebook runs."""
@@ -165,14 +165,20 @@ class EncodersConfig(CrossLingualConfig):
         return self
 
 
-class ContinuationConfig(CrossLingualConfig):
-    """What the two notebooks that continue an encoder's pre-training share."""
-
+class ObjectivesConfig(CrossLingualConfig):
+    notebook: ClassVar[str] = "06_cross_lingual_objectives"
+    offered: ClassVar[tuple[str, ...]] = ("objectives", "layouts", "translation", "ablations")
     pretrained: ClassVar[tuple[str, ...]] = ("base_model",)
 
+    parts: list[str] = ["objectives", "layouts"]
+    """What to run: any of objectives, layouts, translation and ablations."""
+    objectives: list[Objective] = []
+    """One run each. Terms take weights, as in mlm+0.5*tlm."""
+    shuffled: bool = False
+    """Add a control: MLM + TLM on wrongly paired sentences."""
     base_model: str = "FacebookAI/xlm-roberta-base"
     """The encoder whose pre-training is continued."""
-    layers: PositiveInt | None = 3
+    layers: PositiveInt | None = 7
     """Keep only its first so many layers; None for all."""
     pretraining: RecipeChanges = {"steps": 12, "batch_size": 32, "learning_rate": 2e-4}
     """Fields of Recipe, for the continued pre-training."""
@@ -191,35 +197,7 @@ class ContinuationConfig(CrossLingualConfig):
     export: bool = False
     """Save each continued encoder as a transformers folder."""
 
-    @model_validator(mode="after")
-    def _can_pretrain(self) -> Self:
-        check_known("key of `probe_rows`", self.probe_rows, ["train", "test"])
-        check_known("key of `contrast`", self.contrast, ["pooling", "momentum", "queue"])
-        _check_counts_steps("pretraining", self.pretraining)
-        if not self.pretraining.get("steps"):
-            raise InputError("`pretraining` needs `steps`.")
-        return self
-
-
-class ObjectivesConfig(ContinuationConfig):
-    notebook: ClassVar[str] = "06_cross_lingual_objectives"
-    offered: ClassVar[tuple[str, ...]] = ("objectives",)
-
-    parts: list[str] = ["objectives"]
-    """This notebook runs if the list has objectives."""
-    objectives: list[Objective] = ["mlm+tlm", "ranking"]
-    """One run each. Terms take weights, as in mlm+0.5*tlm."""
-    shuffled: bool = False
-    """Add a control: MLM + TLM on wrongly paired sentences."""
-
-
-class AblationsConfig(ContinuationConfig):
-    notebook: ClassVar[str] = "06_cross_lingual_objectives_ablations"
-    offered: ClassVar[tuple[str, ...]] = ("layouts", "translation", "ablations")
-
-    parts: list[str] = ["layouts"]
-    """What to run: any of layouts, translation and ablations."""
-    layout_pairs: int = Field(default=60, ge=2)
+    layout_pairs: int = Field(default=10, ge=2)
     """Pairs of each language on which to measure the layouts."""
     translation_recipe: RecipeChanges = {"dropout": False}
     """Where `pretraining` differs for the part translation."""
@@ -235,8 +213,13 @@ class AblationsConfig(ContinuationConfig):
     """In place of `layers` for the ablations."""
 
     @model_validator(mode="after")
-    def _can_vary(self) -> Self:
-        _check_counts_steps("translation_recipe", self.translation_recipe)
+    def _can_pretrain(self) -> Self:
+        check_known("key of `probe_rows`", self.probe_rows, ["train", "test"])
+        check_known("key of `contrast`", self.contrast, ["pooling", "momentum", "queue"])
+        for name in ("pretraining", "translation_recipe"):
+            _check_counts_steps(name, getattr(self, name))
+        if not self.pretraining.get("steps"):
+            raise InputError("`pretraining` needs `steps`.")
         if self.left_out:
             check_known("language for `left_out`", [self.left_out], [*LANGUAGES, *self.parallel])
         return self

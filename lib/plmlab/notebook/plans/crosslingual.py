@@ -1,4 +1,4 @@
-"""The runs of the three notebooks on cross-lingual transfer."""
+"""The runs of the two notebooks on cross-lingual transfer."""
 
 import logging
 from collections import Counter
@@ -12,13 +12,7 @@ from plmlab.data import Data
 from plmlab.data.catalogue import CATALOGUE
 from plmlab.errors import InputError
 from plmlab.models.source import Model
-from plmlab.notebook.configs.crosslingual import (
-    AblationsConfig,
-    ContinuationConfig,
-    CrossLingualConfig,
-    EncodersConfig,
-    ObjectivesConfig,
-)
+from plmlab.notebook.configs.crosslingual import CrossLingualConfig, EncodersConfig, ObjectivesConfig
 from plmlab.notebook.lab import Lab
 from plmlab.training.recipe import Recipe
 from plmlab.training.store.record import Record
@@ -106,6 +100,8 @@ def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
 
 def objective_runs(config: ObjectivesConfig, lab: Lab) -> list[ContinuationRun]:
     """Score the released encoder, and then continue its pre-training with each objective."""
+    if "objectives" not in config.chosen:
+        return []
     start = _released_encoder(config, lab)
     primary = [weights_of(objective) for objective in PRIMARY_OBJECTIVES]
     runs = [start]
@@ -117,7 +113,7 @@ def objective_runs(config: ObjectivesConfig, lab: Lab) -> list[ContinuationRun]:
     return runs
 
 
-def layout_runs(config: AblationsConfig, lab: Lab) -> list[LayoutRun]:
+def layout_runs(config: ObjectivesConfig, lab: Lab) -> list[LayoutRun]:
     """Measure the released encoder's MLM loss under each way of joining a pair."""
     if "layouts" not in config.chosen:
         return []
@@ -126,7 +122,7 @@ def layout_runs(config: AblationsConfig, lab: Lab) -> list[LayoutRun]:
     return [LayoutRun(model=Model(name=config.base_model), corpus=few)]
 
 
-def translation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
+def translation_runs(config: ObjectivesConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
     """Train with MLM, TLM and TLM on shuffled pairs, which share every sentence's masks."""
     if "translation" not in config.chosen:
         return {}
@@ -141,7 +137,7 @@ def translation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[Contin
     }
 
 
-def ablation_runs(config: AblationsConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
+def ablation_runs(config: ObjectivesConfig, lab: Lab) -> dict[str, list[ContinuationRun]]:
     """Train with the objective `ablated`, changing one thing at a time. The keys say what."""
     seeds = config.seeds_for("ablations")
     if "ablations" not in config.chosen or not seeds:
@@ -226,7 +222,7 @@ def _bitext(config: CrossLingualConfig, lab: Lab) -> Bitext:
     )
 
 
-def _released_encoder(config: ContinuationConfig, lab: Lab) -> ContinuationRun:
+def _released_encoder(config: ObjectivesConfig, lab: Lab) -> ContinuationRun:
     """Return the run with no objective, which scores the encoder as it is."""
     intents = {}
     if config.has_own_intents:
@@ -238,7 +234,7 @@ def _released_encoder(config: ContinuationConfig, lab: Lab) -> ContinuationRun:
 
 
 def _continued(
-    config: ContinuationConfig,
+    config: ObjectivesConfig,
     start: ContinuationRun,
     objective: str,
     seeds: Iterable[int],

@@ -113,7 +113,6 @@
   pretraining: {steps: 60, batch_size: 32, learning_rate: 1.0e-4}
   probe_rows: {train: 1000, test: 200}
   shuffled: true
-  layout_pairs: 60
   alphas: []
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on

@@ -118,7 +118,6 @@
   pretraining: {steps: 60, batch_size: 32, learning_rate: 1.0e-4}
   probe_rows: {train: 1000, test: 200}
   shuffled: true
-  layout_pairs: 60
   alphas: []
   translation_recipe: {steps: 240, learning_rate: 5.0e-5, dropout: false, evaluate_every: 10}
   scored_layer: 7

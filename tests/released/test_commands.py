@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -114,8 +113,7 @@ def test_a_notebook_or_its_sibling_takes_each_of_its_parameters(path, parsed):
 
 @each_file("profiles")
 def test_a_profile_is_accepted(path, folder, parsed):
-    upgraded = re.sub(r"^  step_0_only: .*\n", "", path.read_text("utf-8"), flags=re.MULTILINE)
-    (folder / "notebooks" / "profiles" / path.name).write_text(upgraded, "utf-8")
+    shutil.copyfile(path, folder / "notebooks" / "profiles" / path.name)
     studies = {run.study for run in planned(parsed("run", "--profile", path.stem))}
     assert studies >= {"cet", "calibration", "exposure", "crosslingual", "generation"}
 

@@ -46,7 +46,7 @@ def alignment(records: Records, *, centred: bool = False, layer: int | None = No
 
 
 def has_centred(records: Records) -> bool:
-    """Tell whether centred vectors were scored, as they have been since 0.4.0."""
+    """Tell whether centred vectors were scored, which the runs of 0.1.0 and 0.2.0 did not do."""
     return all(any(name.startswith("centred_") for name in record.arrays) for record in records.values())
 
 

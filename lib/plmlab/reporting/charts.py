@@ -16,6 +16,8 @@ def draw_scores(
     A score that is called a gain gets a line at zero. If the rows differ in `seeds`, each label has its own.
     """
     table = table.rename(columns={score: "value"}).assign(**{"": ""})  # an unnamed column has one group
+    if "seeds" not in table:  # nothing was trained
+        table = table.assign(seeds=0)
     if "low" not in table:  # too few seeds for any interval
         table = table.assign(low=np.nan, high=np.nan)
     names, kinds, headings = (table[column].unique() for column in (rows, series, panels))

@@ -170,7 +170,7 @@ class ObjectivesConfig(CrossLingualConfig):
     offered: ClassVar[tuple[str, ...]] = ("objectives", "layouts", "translation", "ablations")
     pretrained: ClassVar[tuple[str, ...]] = ("base_model",)
 
-    parts: list[str] = ["objectives", "layouts"]
+    parts: list[str] = ["objectives"]
     """What to run: any of objectives, layouts, translation and ablations."""
     objectives: list[Objective] = []
     """One run each. Terms take weights, as in mlm+0.5*tlm."""
@@ -192,12 +192,12 @@ class ObjectivesConfig(CrossLingualConfig):
     """The steps in a round of training a new module on the frozen encoder."""
     contrast: dict[str, Any] = {}
     """`pooling` for ranking and XLCO, and XLCO's `momentum` and `queue`."""
-    probe_rows: dict[str, int] = {"train": 300, "test": 100}
+    probe_rows: dict[str, int] = {"train": 200, "test": 50}
     """The linear probe's rows of MASSIVE; {} for all."""
     export: bool = False
     """Save each continued encoder as a transformers folder."""
 
-    layout_pairs: int = Field(default=10, ge=2)
+    layout_pairs: int = Field(default=60, ge=2)
     """Pairs of each language on which to measure the layouts."""
     translation_recipe: RecipeChanges = {"dropout": False}
     """Where `pretraining` differs for the part translation."""

@@ -45,12 +45,35 @@
 02_reference_retrieval:
   similarity: spacy
 
-# deciding.yaml's two experiments, whose claims and controls are stated there.
+# The measure is the KL from the oracle at each position, the end token's included, averaged with the weight of the
+# oracle's sentences that reach that position. The excess is that after the student's samples, minus that after the oracle's.
+# Primary (5 seeds, test sources): under teacher forcing the excess is above zero; two-pass sampling shrinks it; and it
+# does so more than random tokens. Controls: the oracle scores over 20 BLEU, and the students over 15.
+# Exploratory: two-pass sampling raises the KL after the oracle's prefixes, lowers it after the student's own, and raises
+# BLEU; the excess is above zero after greedy prefixes. Primary (no training): distilgpt2's excess over gpt2 is above zero.
 05_exposure_bias:
+  probed_rows: 256
+  greedy: true
+  small_oracle:
+    seed: 20
+    vocabulary: 4000
+    recipe: {learning_rate: 1.0e-3, beta2: 0.98, batch_size: 64, epochs: 5, warmup: 0.12, evaluate_every: 1135,
+             checkpoint: last, micro_batch_tokens: 1024}
+  seeds: [21, 22, 23, 24, 25]
+  # Four shared epochs at a constant rate, and then one for each branch, in which the rate falls to 0.
+  students:
+    recipe: {learning_rate: 2.0e-3, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,
+             dropout: false, micro_batch_tokens: 1024}
+  branch_recipe: {epochs: 1, warmup: 0.05, schedule: linear}
+
+# Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
+# whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.
+# Primary, with the small model (7 seeds): two-pass sampling with p falling to 0.9, and the word oracle, each beat teacher
+# forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse (3).
+05_exposure_bias_mitigations:
   dataset: [koran]
   auto_rows: {train: 500, dev: 160, test: 900, general: 100}
   short_first: null
-  probed_rows: 50
   seeds: [10, 11, 12, 13, 14]
   epochs: 12
   learning_rate: 5.0e-4

@@ -60,6 +60,15 @@
   lengths: [256, 512]
 
 05_exposure_bias:
+  released_oracle: tiny-gpt2
+  released_student: tiny-llama
+  probed_rows: 4
+  positions: 8
+  greedy: true
+  small_oracle: {width: 32, layers: 1, vocabulary: 500, max_length: 16, recipe: {steps: 30, batch_size: 16, learning_rate: 5.0e-3, evaluate_every: 30}}
+  students: {width: 16, layers: 1, positions: 8, recipe: {steps: 4, batch_size: 16, learning_rate: 5.0e-3}}
+
+05_exposure_bias_mitigations:
   model: tiny-t5
   auto_rows: {train: 96, dev: 3, test: 24}
   max_length: 12

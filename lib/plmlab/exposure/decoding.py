@@ -1,4 +1,4 @@
-"""Greedy and beam decoding with the key-value cache. Rows that have finished leave the batch."""
+"""Greedy, sampled and beam decoding with the key-value cache. Rows that have finished leave the batch."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
+from plmlab.exposure.mixing import GREEDY, Sampling, choose_tokens
 from plmlab.models.inputs import on_device
 from plmlab.models.seq2seq import Batch, Ids, forced_tokens
 
@@ -91,16 +92,32 @@ class Decoder:
             self.cache.batch_select_indices(rows)
 
 
+class CausalDecoder:
+    """Does the same for a decoder-only language model."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.cache: Any = None
+
+    def step(self, tokens: Tensor) -> Tensor:
+        output = self.model(input_ids=tokens, cache=self.cache, use_cache=True, logits_to_keep=1)
+        self.cache = output.cache
+        return output.logits[:, -1].float()
+
+    def keep(self, rows: Tensor) -> None:
+        self.cache.batch_select_indices(rows)
+
+
 @torch.no_grad()
-def greedy(encoded: Encoded, limits: Sequence[int], prefixes: Tensor | None = None) -> list[Ids]:
-    """Decode greedily after the start token and `prefixes`, up to the end token or each row's limit."""
+def generate(encoded: Encoded, limits: Sequence[int], decoding: Sampling = GREEDY) -> list[Ids]:
+    """Decode up to the end token or each row's limit."""
     decoder, end = Decoder(encoded), encoded.model.config.eos_token_id
-    tokens = encoded.starts() if prefixes is None else torch.cat([encoded.starts(), prefixes], 1)
+    tokens = encoded.starts()
     outputs: list[list[int]] = [[] for _ in limits]
     in_batch = list(range(len(limits)))
     finished: set[int] = set()
     while len(finished) < len(limits):
-        tokens = decoder.step(tokens).argmax(-1, keepdim=True)
+        tokens = choose_tokens(decoder.step(tokens), decoding)[:, None]
         for row, token in zip(in_batch, tokens[:, 0].tolist(), strict=True):
             if row not in finished:
                 outputs[row].append(token)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from plmlab.data import Data, Parallel
 from plmlab.data.examples import SPLITS
@@ -15,7 +15,6 @@ from plmlab.errors import InputError
 from plmlab.exposure.languages import language_of, set_languages, token_codes, usual_prefix
 from plmlab.exposure.mixing import TEACHER_FORCING, Sampling
 from plmlab.exposure.overcorrection import overcorrections
-from plmlab.exposure.prefixes import probe
 from plmlab.exposure.rows import take
 from plmlab.exposure.sampling import ScheduledSampling
 from plmlab.exposure.scores import METRICS
@@ -88,8 +87,6 @@ class DomainRun(Run):
     train_rows: PositiveInt | None = None
     watched_rows: PositiveInt | None = 200
     test_rows: PositiveInt | None = None
-    probed_rows: NonNegativeInt = 0
-    """Test pairs for the prefix probe."""
     short_first: PositiveInt | None = None
     """Fill every split with pairs of up to this many words, as far as there are any."""
     max_length: int = Field(default=128, ge=2)
@@ -99,8 +96,6 @@ class DomainRun(Run):
     source_language: str = ""
     prefix: str | None = None
     """Put before each source. By default the model's own for this pair of languages, if it has one."""
-    examples: tuple[tuple[str, str], ...] = ()
-    """Sources with their references, whose translations go into the record."""
     keep: bool = False
     """Save the trained model, as a transformers folder."""
 
@@ -243,7 +238,7 @@ class DomainRun(Run):
         return Result(curve=history.curve, arrays=arrays, info=info)
 
     def _test(self, translator: Translator, corpora: dict[str, Corpus], result: Result) -> None:
-        """Add the test scores, the overcorrections, the prefix probe and the examples to `result`."""
+        """Add the test scores and the overcorrections to `result`."""
         for part, data in zip(TESTED, (self.domain, *self.general), strict=False):
             counts, result.texts[part] = translator.score(corpora[part])
             result.arrays[part] = np.asfortranarray(counts)
@@ -254,10 +249,3 @@ class DomainRun(Run):
         cases = overcorrections(result.texts["test"], result.texts["references"], targets)
         result.arrays["overcorrections"] = np.array([len(row) for row in cases], dtype=np.int16)
         result.texts["overcorrections"] = [" ".join(case) for row in cases for case in row]
-
-        if self.probed_rows:
-            lengths, errors = probe(translator, corpora["test"].pairs, self.probed_rows)
-            result.info["prefix_lengths"], result.arrays["prefix_errors"] = lengths, errors
-        if self.examples:
-            examples = translator.encode([Parallel(source, target) for source, target in self.examples])
-            _, result.info["examples"] = translator.score(examples)

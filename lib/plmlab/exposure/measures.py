@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from plmlab.exposure.prefixes import KINDS
 from plmlab.exposure.scores import COLUMNS, METRICS
 from plmlab.reporting.stats import Estimate, estimate
 from plmlab.training.run import Run
@@ -73,13 +72,3 @@ def overcorrection_rate(records: Records) -> Estimate | None:
     """Estimate the overcorrections in 100 test sentences."""
     counts = arrays(records, "overcorrections")
     return estimate(counts) * 100 if counts else None
-
-
-def token_error_rate(records: Records, kind: str) -> Estimate | None:
-    """Estimate the token error rate (%) after a prefix of this kind, over all lengths but the empty one."""
-    rates = {}
-    for seed, errors in arrays(records, "prefix_errors").items():
-        by_length = errors[:, KINDS.index(kind), 1:, 1]
-        if by_length.size:
-            rates[seed] = by_length.mean(1)
-    return estimate(rates) * 100 if rates else None

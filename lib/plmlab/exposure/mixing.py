@@ -41,6 +41,7 @@ class Sampling(Settings):
 
 
 TEACHER_FORCING = Sampling(schedule=Schedule(kind="constant", end=1))
+GREEDY, SAMPLED = Sampling(mix="argmax"), Sampling(mix="sample")
 
 
 def choose_tokens(logits: Tensor, sampling: Sampling) -> Tensor:

@@ -14,7 +14,6 @@ from plmlab.exposure.measures import (
     overcorrection_rate,
     peak_bleu,
     score,
-    token_error_rate,
 )
 from plmlab.exposure.mitigations import BASELINE, title_of
 from plmlab.reporting.stats import Estimate
@@ -34,9 +33,6 @@ MEASURES: dict[str, Callable[[Records], Estimate | None]] = {
     ),
     "distinct-2": lambda records: score(records, "test", "distinct_2"),
     "overcorrections per 100 sentences": overcorrection_rate,
-    "token error rate, gold prefix": lambda records: token_error_rate(records, "gold"),
-    "token error rate, own prefix": lambda records: token_error_rate(records, "own"),
-    "token error rate, corrupted prefix": lambda records: token_error_rate(records, "corrupted"),
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plmlab.data import Parallel
-from plmlab.exposure.decoding import Encoded, greedy
+from plmlab.exposure.decoding import Encoded, generate
 from plmlab.exposure.scores import sentence_rows
 from plmlab.models.seq2seq import (
     Batch,
@@ -88,7 +88,7 @@ class Translator:
 
         def write(batch: list[Pair]) -> list[Ids]:
             limits = [min(room, max(self.max_length, 4 * len(pair.source))) for pair in batch]
-            return greedy(self._encode_sources(make_batch(self.model, batch)), limits)
+            return generate(self._encode_sources(make_batch(self.model, batch)), limits)
 
         outputs = map_batches(
             self.model,
@@ -130,5 +130,6 @@ class Translator:
         guesses = [tuple(row[given : len(pair.target)]) for row, pair in zip(padded, pairs, strict=True)]
         losses = token_losses(logits, batch.labels)[:, given:].sum(1).tolist()
         # The limit stops an output that loops. It tells nothing of this pair's target.
-        outputs = greedy(encoded, [min(self.max_length, stretch * len(pair.source) + 10) for pair in pairs])
+        limits = [min(self.max_length, stretch * len(pair.source) + 10) for pair in pairs]
+        outputs = generate(encoded, limits)
         return list(zip(guesses, losses, [output[given:] for output in outputs], strict=True))

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from plmlab.errors import InputError, check_known
-from plmlab.notebook.config import RecipeChanges, RowLimit, Seeds
+from plmlab.notebook.config import Config, RecipeChanges, RowLimit, Seeds
 from plmlab.notebook.configs.shared import DataConfig
 
 # The keys of `plmlab.exposure.mitigations.mitigations`, which is too slow to import for checking a name.
@@ -25,8 +25,37 @@ AutoRows = Annotated[dict[str, int], AfterValidator(_check_row_keys)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-class ExposureConfig(DataConfig):
+class OracleConfig(Config):
     notebook: ClassVar[str] = "05_exposure_bias"
+    pretrained: ClassVar[tuple[str, ...]] = ("released_oracle", "released_student")
+
+    released_oracle: str = "openai-community/gpt2"
+    """The language model that stands for the truth."""
+    released_student: str = "distilbert/distilgpt2"
+    """The one that is measured against it. They must share a vocabulary."""
+    probed_rows: PositiveInt = 96
+    """News sentences whose first words those two go on from."""
+    positions: PositiveInt = 32
+    """The tokens that they write."""
+    greedy: bool = False
+    """Measure them after greedy prefixes too, which doubles the time."""
+    split: Literal["dev", "test"] = "test"
+    """The rows to measure on. Try a design out on dev."""
+
+    small_oracle: dict[str, Any] | None = None
+    """Fields of SmallModel, or {}: train an oracle on Multi30k, and students of it. None trains nothing."""
+    seeds: Seeds = [0]
+    """One student for each. A verdict needs three or more."""
+    students: dict[str, Any] = {}
+    """Fields of Student, such as width and recipe."""
+    branch_recipe: RecipeChanges = {"epochs": 1, "warmup": 0.05, "schedule": "linear"}
+    """Where the recipe differs for a student's three branches."""
+    gold_p: Probability = 0.75
+    """The probability of feeding the target's own token, in the two branches that replace some."""
+
+
+class ExposureConfig(DataConfig):
+    notebook: ClassVar[str] = "05_exposure_bias_mitigations"
 
     dataset: list[str] = Field(default=["koran", "law"], min_length=1)
     """Domains by name, or your own files. The mitigations are tried on the first."""
@@ -72,8 +101,6 @@ class ExposureConfig(DataConfig):
     """What "auto" takes of a named set. Of your own file it takes everything."""
     short_first: PositiveInt | Literal["auto"] | None = "auto"
     """Prefer pairs of up to this many words, which are cheaper. "auto" is 14 in a named set."""
-    probed_rows: NonNegativeInt = 10
-    """Test pairs on which to measure the token error rate after a prefix."""
 
     language: str = ""
     """The target language's code. By default, what your file's header or name says."""
@@ -81,23 +108,6 @@ class ExposureConfig(DataConfig):
     """The source language's code."""
     prefix: str | None = None
     """Goes before each source. None takes the model's own for these languages."""
-
-    @property
-    def methods(self) -> list[str]:
-        """Every name that can be compared."""
-        return [*METHODS, *self.samplings]
-
-    @model_validator(mode="after")
-    def _can_apply(self) -> Self:
-        check_known("mitigation", self.cures, self.methods)
-        for name in self.samplings:
-            if name in METHODS:
-                raise InputError(f"`samplings` can't redefine {name!r}. Choose another name.")
-        return self
-
-
-class MitigationsConfig(ExposureConfig):
-    notebook: ClassVar[str] = "05_exposure_bias_mitigations"
 
     small_model: dict[str, Any] | None = None
     """Fields of SmallModel, or {}: compare on a small model of ours. None compares `cures` on `model`."""
@@ -120,10 +130,18 @@ class MitigationsConfig(ExposureConfig):
     small_changes: dict[str, Any] = {}
     """Other fields of DomainRun that differ for it, such as checkpoints."""
 
+    @property
+    def methods(self) -> list[str]:
+        """Every name that can be compared."""
+        return [*METHODS, *self.samplings]
+
     @model_validator(mode="after")
-    def _can_apply_to_the_small_model(self) -> Self:
-        names = [*self.small_cures, *(self.other_cures or []), *self.seed_limits]
+    def _can_apply(self) -> Self:
+        names = [*self.cures, *self.small_cures, *(self.other_cures or []), *self.seed_limits]
         check_known("mitigation", names, self.methods)
+        for name in self.samplings:
+            if name in METHODS:
+                raise InputError(f"`samplings` can't redefine {name!r}. Choose another name.")
         if "teacher_forcing" in self.seed_limits:
             raise InputError("`seed_limits` must leave teacher forcing all the seeds: it is the baseline.")
         return self

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from plmlab.data import Data, Parallel
+from plmlab.data import Data
 from plmlab.data.dataset import by_label
-from plmlab.exposure import DomainRun, Sampling, SmallModel
+from plmlab.exposure import DomainRun, Sampling, Schedule, SmallModel
 from plmlab.exposure.mitigations import BASELINE, mitigations
+from plmlab.exposure.mixing import TEACHER_FORCING
 from plmlab.exposure.rows import with_row_limits
+from plmlab.exposure.students import OracleSamples, ReleasedStudent, Student
 from plmlab.models.source import Model
-from plmlab.notebook.configs.exposure import ExposureConfig, MitigationsConfig
+from plmlab.notebook.configs.exposure import ExposureConfig, OracleConfig
 from plmlab.notebook.lab import Lab
 from plmlab.training.recipe import Recipe
 
@@ -19,16 +21,39 @@ SHARED_SETTINGS = (
 )  # fmt: skip
 
 
-def example_pairs() -> list[Parallel]:
-    """Return model-written pairs. Unlike a data set's, their translations may go into a committed record."""
-    return [row for name in ("law", "wmt_news") for row in Data(name=name, sample=True).load().train]
+def released_run(config: OracleConfig, lab: Lab) -> ReleasedStudent:
+    return ReleasedStudent(
+        oracle=Model(name=config.released_oracle, kind="decoder"),
+        student=Model(name=config.released_student, kind="decoder"),
+        data=lab.data("wmt_news"),
+        split=config.split,
+        rows=config.probed_rows,
+        positions=config.positions,
+        decodings=("sampled", "greedy") if config.greedy else ("sampled",),
+    )
+
+
+def student_runs(config: OracleConfig, lab: Lab) -> list[Student]:
+    """For each seed, train a student on the oracle's samples, and then go on from it in three ways."""
+    if config.small_oracle is None:
+        return []
+    # With label smoothing, a tenth of the oracle's samples would be noise.
+    oracle = SmallModel(data=(lab.data("multi30k"),), label_smoothing=0).replace(**config.small_oracle)
+    samples = OracleSamples(oracle=oracle)
+    two_pass = Sampling(schedule=Schedule(kind="constant", end=config.gold_p))
+    branches = {BASELINE: TEACHER_FORCING, "two_pass": two_pass, "random": two_pass.replace(kind="uniform")}
+    runs = []
+    for seed in config.seeds:
+        start = Student(samples=samples, method="start", split=config.split, seed=seed, **config.students)
+        branch = start.replace(start=start, recipe=start.recipe.replace(**config.branch_recipe))
+        runs += [start, *(branch.replace(method=name, sampling=fed) for name, fed in branches.items())]
+    return runs
 
 
 def fine_tuning_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
     """Fine-tune `model` on every domain by teacher forcing, and on the first with each of `cures` too."""
     runs = []
     for number, domain in enumerate(_domains(config, lab)):
-        is_first = number == 0
         mixed_in = config.general
         if mixed_in is None:
             mixed_in = [] if domain.is_local else ["wmt_news"]
@@ -37,17 +62,15 @@ def fine_tuning_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
             "general": [lab.data(name, task="parallel") for name in mixed_in],
             "model": Model(name=config.model, kind="seq2seq"),
             "prefix": config.prefix,
-            "probed_rows": config.probed_rows,
             "recipe": _recipe(config),
-            "examples": _examples(domain) if is_first else (),
         }
-        methods = dict.fromkeys([BASELINE, *config.cures] if is_first else [BASELINE])
+        methods = dict.fromkeys([BASELINE, *config.cures] if number == 0 else [BASELINE])
         for method in methods:
             runs += [_run(config, method, seed, config.auto_rows, settings) for seed in config.seeds]
     return _by_seed(runs)
 
 
-def small_model_runs(config: MitigationsConfig, lab: Lab) -> list[DomainRun]:
+def small_model_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
     """Train a small model on `small_data` by teacher forcing, and then go on from it with each mitigation."""
     texts = tuple(lab.data(name, task="parallel") for name in config.small_data)
     start = SmallModel(data=texts, **(config.small_model or {}))
@@ -61,7 +84,7 @@ def small_model_runs(config: MitigationsConfig, lab: Lab) -> list[DomainRun]:
     else:
         auto_rows, domains = config.auto_rows, _domains(config, lab)
         start = start.replace(domains=domains)
-        settings |= {"domain": domains[0], "general": texts, "examples": _examples(domains[0])}
+        settings |= {"domain": domains[0], "general": texts}
 
     runs = []
     for method, seeds in _seeds_by_method(config).items():
@@ -77,10 +100,6 @@ def _domains(config: ExposureConfig, lab: Lab) -> list[Data]:
     return list(by_label(domains).values())
 
 
-def _examples(domain: Data) -> list[tuple[str, str]]:
-    return [] if domain.is_local else [(row.source, row.target) for row in example_pairs()]
-
-
 def _recipe(config: ExposureConfig, changes: Mapping[str, Any] | None = None) -> Recipe:
     recipe = Recipe(
         epochs=config.epochs,
@@ -93,7 +112,7 @@ def _recipe(config: ExposureConfig, changes: Mapping[str, Any] | None = None) ->
     return recipe.replace(**{**config.recipe, **(changes or {})})
 
 
-def _seeds_by_method(config: MitigationsConfig) -> dict[str, list[int]]:
+def _seeds_by_method(config: ExposureConfig) -> dict[str, list[int]]:
     seeds = {}
     for method in config.methods:
         if method == BASELINE or method in config.small_cures:

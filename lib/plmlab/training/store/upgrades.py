@@ -32,6 +32,10 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
         settings = {name: value for name, value in settings.items() if name != "examples"}
     if version < 2 and kind == "SmallModel":  # the references now pick BLEU's tokenizer
         settings = {name: value for name, value in settings.items() if name != "language"}
+    if kind == "DomainRun":  # these two added to the record, and changed none of its scores
+        settings = {
+            name: value for name, value in settings.items() if name not in ("probed_rows", "examples")
+        }
     if version < 2 and kind == "DomainRun" and "vocabulary" in settings["model"]:
         settings = settings | {"model": upgraded_settings("SmallModel", settings["model"], version)}
     if version < 2 and kind == "CalibrationRun":

@@ -48,32 +48,17 @@
   score_last: true
   bert_seeds: true
 
-# Primary, with t5-small (5 seeds): BLEU on the training pairs falls from the middle checkpoint to the last; and sampling
-# whole sentences raises test BLEU at the checkpoint with the best dev BLEU. Control: the held-out loss rises late.
-# Primary, with the small model (7 seeds): two-pass sampling with p falling to 0.9, and the word oracle, each beat teacher
-# forcing in test BLEU at the last step. Controls: teacher forcing scores over 20 BLEU, and always sampling is worse (3).
-05_exposure_bias:
+# The notes' three figures in their regime: 2,000 domain pairs with as much general text, at a rate too low to memorise
+# them. It has no primary claim. The figures say whether the regime was reached.
+05_exposure_bias_mitigations:
   dataset: [koran]
-  auto_rows: {train: 500, dev: 160, test: 900, general: 100}
+  general_share: 0.5
+  auto_rows: {train: 2000, dev: 200, test: 200, general: 50}
   short_first: null
-  probed_rows: 50
-  seeds: [10, 11, 12, 13, 14]
-  epochs: 12
-  learning_rate: 5.0e-4
-  checkpoints: 4
-  # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
-  small_model:
-    recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 4, warmup: 0.15, schedule: constant,
-             checkpoint: last, micro_batch_tokens: 1024}
-  small_data: [multi30k]
-  branch: true
-  small_seeds: [16, 15, 14, 13, 12, 11, 10]
-  small_cures: [gentle, word_oracle, always]
-  seed_limits: {always: 3}
-  other_cures: []
-  small_recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 64, epochs: 2, schedule: linear, checkpoint: last,
-                 micro_batch_tokens: 1024}
-  small_changes: {checkpoints: 2}
+  seeds: [30, 31, 32]
+  learning_rate: 1.0e-4
+  recipe: {steps: 1000}
+  checkpoints: 10
 
 # cpu.yaml's entry, with the part levelled and LaBSE's Cantonese runs.
 # Primary (5 seeds), in accuracy on MASSIVE's four languages not trained on: trained until dev accuracy levels off,

@@ -33,10 +33,18 @@
   dataset: [obqa, csqa, arc_easy, arc_challenge]
   similarity: spacy
 
+# The notes have no oracle, so this is a larger form of our own experiment.
 05_exposure_bias:
+  probed_rows: 2000
+  greedy: true
+  small_oracle: {dropout: 0.3, recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, epochs: 30, warmup: 0.1}}
+  seeds: [0, 1, 2, 3, 4]
+  students: {width: 256, layers: 3, recipe: {learning_rate: 8.0e-4, beta2: 0.98, batch_size: 128, epochs: 12, warmup: 0.15, schedule: constant}}
+  branch_recipe: {epochs: 2, warmup: 0.05, schedule: linear}
+
+05_exposure_bias_mitigations:
   general_share: 0.5
   auto_rows: {train: 2000, dev: 2000}
-  probed_rows: 1000
   short_first: null
   max_length: 256
   model: google-t5/t5-base

@@ -9,12 +9,13 @@ import pytest
 from planting import judged_claims
 from plmlab.exposure import SmallModel, scores
 from plmlab.exposure.measures import overcorrection_rate, peak_bleu, score
+from plmlab.exposure.students import OracleSamples
 from plmlab.reporting import stats
 from plmlab.training.store.record import Record
 
-NOTES, MITIGATIONS = "05_exposure_bias", "05_exposure_bias_mitigations"
+MITIGATIONS = "05_exposure_bias_mitigations"
 ROWS = 30
-THREE_SEEDS = {"seeds": [0, 1, 2], "checkpoints": 2, "dataset": ["koran", "law"]}
+THREE_SEEDS = {"seeds": [0, 1, 2], "checkpoints": 2, "dataset": ["koran", "law"], "small_model": None}
 SMALL = {
     "small_model": {},
     "small_seeds": [0, 1, 2],
@@ -55,7 +56,7 @@ def record_of(run, **arrays):
         for at in range(3)
     ]
     splits = dict.fromkeys(["train", "dev", "test"], 0)
-    info = {"pairs": splits, "truncated": splits, "in_training": {}, "prefix": "", "signature": ""}
+    info = {"pairs": splits, "truncated": splits, "in_training": {}, "prefix": "", "parameters": 1}
     settings = run.model_dump(mode="json")
     record = Record(
         Path(), run.name, run.study, "", run.identity(), settings, [], curve, info, {"commit": ""}
@@ -96,20 +97,28 @@ def planter(sign, *, level=30, overfits=True, memorised=3, always=-6):
     return plant
 
 
+def notes_claims(plant, out):
+    """The notebook judges the notes' 16 claims first, and then the papers'."""
+    return dict(list(judged_claims(MITIGATIONS, plant, out, **THREE_SEEDS).items())[:16])
+
+
+def papers_claims(plant, out, **settings):
+    return dict(list(judged_claims(MITIGATIONS, plant, out, **SMALL | settings).items())[16:])
+
+
 def exceptions(claims, usual):
     return {text: claim.verdict for text, claim in claims.items() if claim.verdict != usual}
 
 
 def test_the_notes_planted_effects_are_supported(tmp_path):
-    claims = judged_claims(NOTES, planter(1), tmp_path, **THREE_SEEDS)
-    assert len(claims) == 16
+    claims = notes_claims(planter(1), tmp_path)
     assert exceptions(claims, "supported") == {}
     assert (claims[PEAK].ours, claims[PEAK].published) == pytest.approx((3, 0.51), abs=0.02)
     assert claims["Sampling raises test BLEU"].published is None  # the notes have no held-out score
 
 
 def test_the_notes_reversed_effects_are_contradicted(tmp_path):
-    claims = judged_claims(NOTES, planter(-1), tmp_path, **THREE_SEEDS)
+    claims = notes_claims(planter(-1), tmp_path)
     assert exceptions(claims, "contradicted") == {
         "The held-out loss rises late in fine-tuning": "supported",
         "BLEU ends higher on training pairs than on held-out pairs": "supported",
@@ -119,7 +128,7 @@ def test_the_notes_reversed_effects_are_contradicted(tmp_path):
 
 @pytest.mark.parametrize("regime", [{"memorised": 20}, {"overfits": False}])
 def test_outside_the_notes_regime_their_claims_on_bleu_are_not_tested(regime, tmp_path):
-    claims = judged_claims(NOTES, planter(-1, **regime), tmp_path, **THREE_SEEDS)
+    claims = notes_claims(planter(-1, **regime), tmp_path)
     assert {text for text, claim in claims.items() if claim.verdict == "not tested here"} == {
         FALLS,
         PEAK,
@@ -130,7 +139,7 @@ def test_outside_the_notes_regime_their_claims_on_bleu_are_not_tested(regime, tm
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "supported"), (-1, "contradicted")])
 def test_the_claims_on_mitigations_follow_the_planted_effects(sign, verdict, tmp_path):
-    claims = judged_claims(MITIGATIONS, planter(sign), tmp_path, **SMALL)
+    claims = papers_claims(planter(sign), tmp_path)
     assert [claim.verdict for claim in claims.values() if claim.role == "control"] == ["supported"] * 2
     assert [claim.verdict for claim in claims.values() if claim.role != "control"] == [verdict] * 9
     assert claims[ORACLE].ours == pytest.approx(2 * sign, abs=0.02)
@@ -139,9 +148,36 @@ def test_the_claims_on_mitigations_follow_the_planted_effects(sign, verdict, tmp
 @pytest.mark.parametrize("fault", [{"level": 10}, {"always": 6}])
 def test_a_claim_on_a_mitigation_stays_open_if_either_control_fails(fault, tmp_path):
     methods = {"small_cures": ["always", "word_oracle"], "other_cures": []}
-    claims = judged_claims(MITIGATIONS, planter(1, **fault), tmp_path, **SMALL | methods)
+    claims = papers_claims(planter(1, **fault), tmp_path, **methods)
     assert Counter(c.verdict for c in claims.values() if c.role == "control")["contradicted"] == 1
     assert (claims[ORACLE].verdict, claims[ORACLE].reading) == ("inconclusive", "control failed")
+
+
+def kl_planter(sign, bleu=30):
+    """Plant each model's KL after the oracle's prefixes and its own: as claimed or, with -1, reversed."""
+    planted = {"two_pass": (0.1, 0.2), "random": (0.1, 0.4)}
+
+    def plant(run, committed):
+        if isinstance(run, SmallModel | OracleSamples):
+            return record_of(run, test=counts(0))
+        method = run.identity().method
+        totals = np.ones((ROWS, 2, 2, 3))
+        totals[:, :, 0] += sign * np.array(planted.get(method, (0, 0.5)))[:, None]
+        test = counts(run.seed, bleu + sign * (method == "two_pass"))
+        return record_of(run, sampled=totals, greedy=totals, test=test)
+
+    return plant
+
+
+@pytest.mark.parametrize(
+    ("sign", "bleu", "verdict"), [(1, 30, "supported"), (-1, 30, "contradicted"), (1, 10, "inconclusive")]
+)
+def test_the_claims_on_the_kl_follow_the_planted_effects_and_their_controls(sign, bleu, verdict, tmp_path):
+    released, *claims = judged_claims("05_exposure_bias", kl_planter(sign, bleu), tmp_path).values()
+    assert (released.ours, released.seeds) == (pytest.approx(0.5 * sign), 0)
+    assert {claim.verdict for claim in claims if claim.role != "control"} == {verdict}
+    primary = [claim.ours * sign for claim in claims if claim.role == "primary"]
+    assert primary == pytest.approx([0.5, -0.4, -0.2])
 
 
 def test_the_peak_is_each_seeds_own_and_never_step_0():

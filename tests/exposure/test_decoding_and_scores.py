@@ -1,11 +1,9 @@
-import numpy as np
 import pytest
 import sacrebleu
 import torch
 
-from plmlab.exposure.decoding import Encoded, beams_of_length, greedy
+from plmlab.exposure.decoding import Encoded, beams_of_length, generate
 from plmlab.exposure.overcorrection import overcorrections, substitutions
-from plmlab.exposure.prefixes import errors_after, probe
 from plmlab.exposure.scores import METRICS, sentence_rows
 from plmlab.models.seq2seq import make_batch, pad_sources, pair_losses
 
@@ -16,11 +14,10 @@ def test_greedy_is_transformers_own_while_rows_leave_the_batch(translator, pairs
     written = model.generate(**pad_sources(model, [p.source for p in pairs]), max_new_tokens=12, **options)
     stock = [tuple(row[1:]) for row in written.tolist()]
     encoded = Encoded.of(model, make_batch(model, pairs))
-    assert greedy(encoded, limits) == [output[:limit] for output, limit in zip(stock, limits, strict=True)]
-    assert greedy(encoded, [4] * 4, torch.tensor(stock)[:, :8]) == [output[8:] for output in stock]
+    assert generate(encoded, limits) == [output[:limit] for output, limit in zip(stock, limits, strict=True)]
 
     model.config.eos_token_id = end = stock[0][5]
-    assert greedy(encoded, limits)[0] == stock[0][: stock[0].index(end) + 1]
+    assert generate(encoded, limits)[0] == stock[0][: stock[0].index(end) + 1]
 
 
 def test_beams_are_those_of_a_plain_search_without_cache(translator, pairs):
@@ -88,25 +85,3 @@ def test_padding_counts_in_no_teacher_forced_score(translator, corpus):
     alone, _ = translator.score(corpus._replace(pairs=corpus.pairs[:1], references=corpus.references[:1]))
     assert len(corpus.pairs[0].target) < max(len(pair.target) for pair in corpus.pairs)
     assert rows[0, :23] == pytest.approx(alone[0, :23], rel=1e-4)
-
-
-def test_errors_after_a_prefix_by_hand():
-    target = (1, 2, 3, 4, 5)
-    assert errors_after((1, 2), (3, 4), target) == (0, 0)
-    assert errors_after((1, 3), (4, 5), target) == (1, 0)  # out of step, but right
-    assert errors_after((1, 2), (3, 2, 9, 3), target) == (0, 0.75)  # used up, absent, repeated
-
-
-def test_probe_with_gold_prefixes_is_teacher_forcing(translator, pairs):
-    model, pair = translator.model, pairs[0]
-    (said,) = greedy(Encoded.of(model, make_batch(model, [pair])), [20])
-    half_right = pair._replace(target=said[:8] + pair.target[8:20])
-    lengths, errors = probe(translator, [half_right], 9)
-    batch = make_batch(model, [half_right])
-    guesses = model(batch.input_ids, labels=batch.labels).logits[0].argmax(-1).tolist()
-    wrong = [guesses[length] != half_right.target[length] for length in lengths]
-    assert errors[0, 0, :, 0].tolist() == wrong
-    assert set(wrong) == {True, False}
-    shared = np.array(lengths) <= 8
-    assert (errors[0, 0, shared] == errors[0, 1, shared]).all()  # as far as its own prefix is the gold one
-    assert (errors[0, :, 0] == errors[0, 0, 0]).all()  # an empty prefix is of no kind

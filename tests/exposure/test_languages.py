@@ -20,7 +20,6 @@ from plmlab.errors import InputError
 from plmlab.exposure import DomainRun, Sampling, Schedule, ScheduledSampling
 from plmlab.exposure.decoding import Encoded
 from plmlab.exposure.languages import code_for, set_languages, usual_prefix
-from plmlab.exposure.prefixes import probe
 from plmlab.exposure.scores import LOSS, TOKENS
 from plmlab.exposure.translator import Translator
 from plmlab.models.seq2seq import make_batch
@@ -160,12 +159,6 @@ def test_no_method_replaces_the_language_token(ours, stock, family, kind):
     assert fed[:, : len(start)].equal(gold[:, : len(start)])
     assert all(group.replaced[len(start) :].all() for group in groups)
     assert not fed.equal(gold)
-
-
-def test_the_probes_prefixes_begin_after_the_language_token(ours):
-    lengths, errors = probe(ours, ours.encode(ROWS).pairs, 2)
-    assert lengths[0] == 0
-    assert (errors[0, :, 0, 0] == 1).all()  # a forced token would be right
 
 
 @pytest.mark.parametrize(

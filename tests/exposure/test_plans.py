@@ -10,8 +10,8 @@ from plmlab.errors import InputError
 from plmlab.exposure import Sampling
 from plmlab.exposure.mitigations import TITLES, mitigations
 from plmlab.notebook import Lab
-from plmlab.notebook.configs.exposure import METHODS, ExposureConfig, MitigationsConfig
-from plmlab.notebook.plans.exposure import fine_tuning_runs, small_model_runs
+from plmlab.notebook.configs.exposure import METHODS, ExposureConfig, OracleConfig
+from plmlab.notebook.plans.exposure import fine_tuning_runs, small_model_runs, student_runs
 
 
 def lab_for(config):
@@ -37,7 +37,7 @@ def test_the_config_knows_every_mitigation_of_the_library():
 )
 def test_a_setting_that_cannot_apply_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        MitigationsConfig.load("smoke", settings=settings)
+        ExposureConfig.load("smoke", settings=settings)
 
 
 def test_a_mitigation_of_ones_own_runs_on_the_first_domain_only():
@@ -52,7 +52,7 @@ def test_a_mitigation_of_ones_own_runs_on_the_first_domain_only():
 
 
 def test_the_methods_of_a_seed_share_one_checkpoint_and_all_but_their_sampling():
-    config = MitigationsConfig.load("cpu")
+    config = ExposureConfig.load("cpu")
     runs = small_model_runs(config, lab_for(config))
     assert Counter(run.method for run in runs) == {
         "teacher_forcing": 7,
@@ -65,6 +65,16 @@ def test_the_methods_of_a_seed_share_one_checkpoint_and_all_but_their_sampling()
     assert {(run.domain, run.general, run.train_rows) for run in alike} == {
         (runs[0].model.data[0].replace(dev=200), (), None)
     }
+
+
+def test_a_students_branches_share_their_start_and_replace_tokens_at_one_rate():
+    config = OracleConfig.load("cpu")
+    start, *branches = student_runs(config, lab_for(config))[:4]
+    assert start.samples.oracle.label_smoothing == 0
+    assert len({run.replace(method="", sampling=start.sampling) for run in branches}) == 1
+    assert branches[0].start == start
+    fed = [(run.sampling.kind, run.sampling.schedule.p(0, 1)) for run in branches]
+    assert fed == [("two_pass", 1), ("two_pass", 0.75), ("uniform", 0.75)]
 
 
 @torch.no_grad()

@@ -77,9 +77,7 @@ def test_a_killed_run_resumes_with_the_scores_of_every_checkpoint(tmp_path, monk
 def test_users_files_need_no_general_text_and_truncation_is_counted(tmp_path):
     sources = [f"{i} " + "long " * 30 * (i < 3) for i in range(20)]
     data = users_files(tmp_path, sources, ["" if i == 5 else f"{i}." for i in range(20)])
-    run = DomainRun(
-        domain=data, model=TINY, recipe=SHORT, checkpoints=1, max_length=16, probed_rows=2, keep=True
-    )
+    run = DomainRun(domain=data, model=TINY, recipe=SHORT, checkpoints=1, max_length=16, keep=True)
     record = execute(run, Options(out=tmp_path))
     assert record.info["pairs"] == {"train": 16, "dev": 2, "test": 2, "seen": 16}
     assert sum(record.info["truncated"][part] for part in ("train", "dev", "test")) == 3

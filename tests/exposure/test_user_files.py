@@ -137,7 +137,7 @@ def test_a_model_without_the_letters_is_refused_before_it_trains(tmp_path):
 
 
 def test_decoding_has_room_for_targets_far_longer_than_their_sources(byt5, monkeypatch):
-    monkeypatch.setattr(translator, "greedy", lambda encoded, limits: [(100,) * n for n in limits])
+    monkeypatch.setattr(translator, "generate", lambda encoded, limits: [(100,) * n for n in limits])
     bytewise = translator.Translator(byt5.load(), byt5.tokenizer(), 200, "float32")
     hindi = "ट्रेन सात बजे निकलती है"
     _, (longest,) = bytewise.score(bytewise.encode([Parallel("It leaves at 7", hindi)]))

@@ -71,3 +71,11 @@ def measure(
     divergences = np.reshape(found, (len(WRITERS), len(rows), samples, positions)).swapaxes(0, 1)
     totals = [np.nansum(divergences, axis=2), np.isfinite(divergences).sum(axis=2)]
     return np.stack(totals, axis=2).astype(np.float16)  # three digits are plenty, and records get committed
+
+
+def mean_kl(totals: np.ndarray, writer: str) -> float:
+    """Average the KL after one writer's prefixes. Both writers' positions get the oracle's weights."""
+    sums, counts = totals.sum(0, dtype=float).swapaxes(0, 1)  # each is (WRITERS, positions)
+    reached = counts.all(0)  # a position that only one writer reaches can't be compared
+    by_position = (sums[:, reached] / counts[:, reached])[WRITERS.index(writer)]
+    return by_position @ counts[0, reached] / counts[0, reached].sum()

@@ -10,13 +10,32 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from plmlab.exposure import published
+from plmlab.exposure.bias import Bias, pooled
 from plmlab.exposure.measures import Records
 from plmlab.exposure.mitigations import BASELINE, title_of
 from plmlab.exposure.mixing import Sampling
 from plmlab.exposure.schedules import Schedule
-from plmlab.reporting.figures import COLOURS, MARKERS
+from plmlab.reporting.figures import COLOURS, GREY, MARKERS, plot_intervals
 
 LABELS = {"loss": "Loss", "accuracy": "Token accuracy (%)", "approximate_bleu": "Approximate BLEU"}
+
+
+def draw_bias(records: Records, name: str, biases: Mapping[str, Bias]) -> Figure:
+    """Draw one student's KL by position, beside the excess of each student in `biases`."""
+    figure, (curves, excess) = plt.subplots(1, 2, figsize=(8.5, 3.5), width_ratios=[1.4, 1])
+    sums, counts = pooled(records)
+    common = (counts >= 0.05 * counts[:, :1]).all(0)  # later positions are mostly noise
+    positions, (on_oracle, on_own) = 1 + np.flatnonzero(common), sums[:, common] / counts[:, common]
+    curves.plot(positions, on_own, color=COLOURS[1], label="After its own prefixes")
+    curves.plot(positions, on_oracle, color=COLOURS[0], ls="--", label="After the oracle's")
+    curves.fill_between(positions, on_oracle, on_own, color=COLOURS[1], alpha=0.15, label="Excess")
+    curves.set(title=name, xlabel="Position", ylabel="KL from the oracle (nats)", ylim=(0, None))
+    curves.legend(loc="lower right")
+    plot_intervals(excess, {student: bias.excess for student, bias in biases.items()}, color=COLOURS[1])
+    excess.axvline(0, color=GREY, lw=1)
+    excess.set(title="Exposure bias", xlabel="Mean excess (nats a token, 95% CI)")
+    figure.suptitle("Does a model err more after its own prefixes?")
+    return figure
 
 
 def plot_curve(axes: Axes, records: Records, score: str, label: str, colour: int) -> None:

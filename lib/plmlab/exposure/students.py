@@ -3,13 +3,14 @@
 import json
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import PositiveInt
 from torch import Tensor
 
 from plmlab.data import Data
 from plmlab.errors import InputError
 from plmlab.exposure.decoding import CausalDecoder, Decoder, Encoded, generate
-from plmlab.exposure.divergence import measure
+from plmlab.exposure.divergence import DECODINGS, WRITERS, mean_kl, measure
 from plmlab.exposure.kept import load_translator
 from plmlab.exposure.mixing import SAMPLED, TEACHER_FORCING, Sampling
 from plmlab.exposure.rows import take
@@ -111,7 +112,8 @@ class Student(Run):
         work.keep(student.save)
         bleu = Score(data.label, self.split, "bleu", METRICS["bleu"](arrays[self.split]))
         info = {"parameters": model.num_parameters(only_trainable=True)}
-        return Result(scores=[bleu], curve=history.curve, arrays=arrays, info=info)
+        scores = [bleu, *kl_scores(arrays, data, self.split)]
+        return Result(scores=scores, curve=history.curve, arrays=arrays, info=info)
 
 
 class ReleasedStudent(Run):
@@ -148,7 +150,16 @@ class ReleasedStudent(Run):
             decoding: measure(models, begin_continuing, openings, decoding=decoding, positions=self.positions)
             for decoding in self.decodings
         }
-        return Result(arrays=arrays)
+        return Result(scores=kl_scores(arrays, self.data, self.split), arrays=arrays)
+
+
+def kl_scores(arrays: dict[str, np.ndarray], data: Data, split: str) -> list[Score]:
+    return [
+        Score(data.label, split, "kl", mean_kl(totals, writer), variant=f"prefixes={writer}_{decoding}")
+        for decoding, totals in arrays.items()
+        for writer in WRITERS
+        if decoding in DECODINGS
+    ]
 
 
 def begin_translating(model: Any, pairs: list[Pair]) -> tuple[Decoder, Tensor]:

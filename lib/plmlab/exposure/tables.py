@@ -46,6 +46,17 @@ def difference(
     return ours - theirs if ours and theirs else None
 
 
+def scheduled_differences(methods: Mapping[str, Records], measure: str) -> list[Estimate]:
+    """Estimate `difference` for each method that has all the seeds, and feeds its guesses with a decaying p."""
+    differences = []
+    for method, records in methods.items():
+        sampling = dict(next(iter(records)))["sampling"]
+        is_scheduled = sampling.schedule.kind != "constant" and sampling.kind != "uniform"
+        if is_scheduled and len(records) == len(methods[BASELINE]):
+            differences.append(difference(methods, method, measure))
+    return list(filter(None, differences))
+
+
 def _value(estimate: Estimate | None) -> float | None:
     return estimate.value if estimate else None
 

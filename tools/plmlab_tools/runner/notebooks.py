@@ -201,8 +201,9 @@ def beside_the_data(notebooks: list[Notebook], only: list[str], keys: set[str]) 
         takers = [sibling for sibling in siblings if given <= sibling.setting_names]
         selections = [[sibling for sibling in siblings if _names(word, sibling.name)] for word in words]
         singled_out = [notebook] in selections
-        # A side notebook is named after its main one, which runs whenever it does.
-        is_needed = any(serves(notebook.name, taker.name) for taker in takers)
+        # A side notebook is named after its main one, which runs with it if it can read the data.
+        takes_data = "dataset" in notebook.setting_names
+        is_needed = takes_data and any(serves(notebook.name, taker.name) for taker in takers)
         if "dataset" in given and takers and not is_needed and not singled_out:
             left_out.append(notebook)
     return left_out

@@ -110,7 +110,7 @@ class ExposureConfig(DataConfig):
     """Goes before each source. None takes the model's own for these languages."""
 
     small_model: dict[str, Any] | None = None
-    """Fields of SmallModel, or {}: compare on a small model of ours. None compares `cures` on `model`."""
+    """Fields of SmallModel, or {}: also compare `small_cures` on a small model of ours."""
     small_data: list[str] = Field(default=["multi30k", "wmt_news"], min_length=1)
     """The text that the small model learns from."""
     branch: bool = False

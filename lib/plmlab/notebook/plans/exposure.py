@@ -72,8 +72,10 @@ def fine_tuning_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
 
 def small_model_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
     """Train a small model on `small_data` by teacher forcing, and then go on from it with each mitigation."""
+    if config.small_model is None:
+        return []
     texts = tuple(lab.data(name, task="parallel") for name in config.small_data)
-    start = SmallModel(data=texts, **(config.small_model or {}))
+    start = SmallModel(data=texts, **config.small_model)
     settings: dict[str, Any] = {"recipe": _recipe(config, config.small_recipe)}
     if config.branch:  # training goes on as it began, on all of the same text
         auto_rows = {"dev": 200}

@@ -57,7 +57,10 @@
   small_oracle:
     seed: 20
     vocabulary: 4000
-    recipe: {learning_rate: 1.0e-3, beta2: 0.98, batch_size: 64, epochs: 5, warmup: 0.12, evaluate_every: 1135,
+    width: 192
+    layers: 2
+    dropout: 0
+    recipe: {learning_rate: 1.5e-3, beta2: 0.98, batch_size: 64, epochs: 5, warmup: 0.12, evaluate_every: 1135,
              checkpoint: last, micro_batch_tokens: 1024}
   seeds: [21, 22, 23, 24, 25]
   # Four shared epochs at a constant rate, and then one for each branch, in which the rate falls to 0.

@@ -12,7 +12,6 @@ from plmlab.exposure.measures import Records, arrays, score
 from plmlab.reporting.stats import Estimate, estimate
 
 TITLES = {
-    "start": "Before branching",
     "teacher_forcing": "Teacher forcing",
     "two_pass": "Two-pass sampling",
     "random": "Random tokens",

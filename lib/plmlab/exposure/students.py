@@ -67,9 +67,9 @@ class Student(Run):
 
     samples: OracleSamples
     start: "Student | None" = None
-    """The student whose weights this one goes on from. Without one, it starts at random."""
+    """The student whose weights this one goes on from. Without one, it starts at random and is only saved."""
     width: PositiveInt = 128
-    layers: PositiveInt = 2
+    layers: PositiveInt = 1
     method: str = "teacher_forcing"
     """What the tables call `sampling`."""
     sampling: Sampling = TEACHER_FORCING
@@ -103,13 +103,16 @@ class Student(Run):
         history = train(ScheduledSampling(model, pairs, self.sampling), len(pairs), self.recipe, work)
 
         student = Translator(model, oracle.tokenizer, oracle.max_length, "float32")
+        if not self.start:
+            work.keep(student.save)
+            return Result(curve=history.curve)
+
         data = self.samples.oracle.data[0]
         corpus = student.encode(take(getattr(data.load(), self.split), self.rows))
         arrays = {self.split: student.score(corpus)[0]}
         for decoding, samples in (("sampled", self.prefixes), ("greedy", 1)):
             settings: dict[str, Any] = {"decoding": decoding, "samples": samples, "positions": self.positions}
             arrays[decoding] = measure([oracle.model, model], begin_translating, corpus.pairs, **settings)
-        work.keep(student.save)
         bleu = Score(data.label, self.split, "bleu", METRICS["bleu"](arrays[self.split]))
         info = {"parameters": model.num_parameters(only_trainable=True)}
         scores = [bleu, *kl_scores(arrays, data, self.split)]

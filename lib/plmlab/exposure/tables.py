@@ -47,7 +47,7 @@ def difference(
 
 
 def scheduled_differences(methods: Mapping[str, Records], measure: str) -> list[Estimate]:
-    """Estimate `difference` for each method that has all the seeds, and feeds its guesses with a decaying p."""
+    """Estimate `difference` for each method with all the seeds that feeds its guesses by a decaying p."""
     differences = []
     for method, records in methods.items():
         sampling = dict(next(iter(records)))["sampling"]

@@ -33,7 +33,7 @@ class OracleConfig(Config):
     """The language model that stands for the truth."""
     released_student: str = "distilbert/distilgpt2"
     """The one that is measured against it. They must share a vocabulary."""
-    probed_rows: PositiveInt = 96
+    probed_rows: PositiveInt = 192
     """News sentences whose first words those two go on from."""
     positions: PositiveInt = 32
     """The tokens that they write."""

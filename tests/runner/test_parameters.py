@@ -240,3 +240,9 @@ def test_a_setting_of_a_side_notebook_does_not_leave_out_its_main_one(project):
     project.notebook("01_a", parameters="dataset = ''")
     project.notebook("01_a_side", parameters="dataset = ''\nsteps = 1")
     assert list(values(dataset="mine.csv", steps="2")) == ["01_a", "01_a_side"]
+
+
+def test_a_main_notebook_that_takes_no_data_is_left_out(project):
+    project.notebook("01_a", parameters="k = 1")
+    project.notebook("01_a_side", parameters="dataset = ''")
+    assert list(values(dataset="mine.csv")) == ["01_a_side"]

@@ -99,9 +99,10 @@
 # Primary (no seeds), in accuracy on all of MASSIVE's test rows, as the mean of the four languages not trained on: with a
 # linear classifier LaBSE beats MiniLM, and it beats the fine-tuned MiniLM (5 seeds), which is the best of the 450-step runs.
 # Control: the linear classifiers beat the majority class there. Check: LaBSE's Tatoeba scores are the published ones.
-# Primary (5 seeds), on the same measure: fine-tuned XLM-R beats mBERT.
+# Primary (5 seeds), on the same measure: after 450 steps XLM-R beats mBERT; and after three epochs LaBSE beats XLM-R,
+# MiniLM, and its own linear classifier. Control: for every encoder, the third epoch adds under 2 points of dev accuracy.
 06_cross_lingual_encoders:
-  parts: [retrieval, linear, intents, all_locales, cantonese]
+  parts: [retrieval, linear, intents, levelled, all_locales, cantonese]
   seeds: [10, 11, 12, 13, 14]
   fewer_seeds: {cantonese: 3, without_mandarin: 3, all_locales: 1}
   auto_rows: {dev: 300}
@@ -114,21 +115,25 @@
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
   skipped_parts:
-    sentence-transformers/LaBSE: [intents, all_locales, cantonese, without_mandarin]
+    sentence-transformers/LaBSE: [intents, all_locales, without_mandarin]
     FacebookAI/xlm-roberta-base: [linear]
     google-bert/bert-base-multilingual-cased: [linear, levelled]
   auto_steps: 450  # an epoch and a quarter of English MASSIVE
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
+  # Freezing the lower half saves a third of the arithmetic.
+  levelled_recipe: {steps: 540, batch_size: 64, learning_rate: 1.0e-4, frozen_layers: 6, evaluate_every: 180}
 
 # Retrieval is the mean of Tatoeba and NTREX, five languages and both directions, at the layer that raw dev pairs choose.
 # Primary (no training): centring on the dev sentences' means improves it. One trial on Tatoeba's test came before this claim.
 # Post hoc, as the trained scores were known: centring alone beats MLM + TLM.
 # Primary (5 seeds): MLM + TLM beats MLM, and ranking and XLCO each beat MLM + TLM. The other objectives get one seed.
+# Primary (5 seeds), at layer 7, with the same masks and no dropout: TLM on true pairs beats TLM on shuffled ones (raw), and
+# TLM beats MLM after centring. Control: TLM's training loss is lower on true pairs, so the translation is there to be used.
 # Control of an exploratory claim (3): Japanese, left out, gains more by ranking than by MLM on the same text.
 06_cross_lingual_objectives:
-  parts: [layouts, objectives, ablations]
+  parts: [layouts, objectives, translation, ablations]
   seeds: [10, 11, 12, 13, 14]
   fewer_seeds: {ablations: 3, other_objectives: 1}
   test_pairs: 500
@@ -140,6 +145,7 @@
   probe_rows: {train: 1000, test: 200}
   shuffled: true
   alphas: []
+  translation_recipe: {steps: 120, dropout: false, evaluate_every: 10}
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
 # MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are

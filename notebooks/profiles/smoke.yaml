@@ -88,7 +88,7 @@
   auto_steps: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-3}
   cantonese_recipe: {}
-  levelled_recipe: {steps: 3, evaluate_every: 1, patience: 1}
+  levelled_recipe: {steps: 3, evaluate_every: 1, frozen_layers: 1}
   base_model: tiny-xlm-roberta
   objectives: [mlm, clm, mlm+tlm, ranking, mlm+tlm+xlco, mrtd+trtd, mlm+tlm+camlm+btmlm, tlm+veco, mass, mbart]
   pretraining: {steps: 2, batch_size: 8, learning_rate: 1.0e-3}

@@ -88,7 +88,7 @@ class CrossLingualConfig(DataConfig):
             return asked
         chosen = [part for part in asked if part in PARTS_ON_PAIRS and self.parallel]
         if self.has_own_intents and "intents" in self.offered:
-            chosen += [part for part in asked if part in ("linear", "levelled")]
+            chosen += [part for part in asked if part == "linear"]
             if self.parts != ["linear"]:
                 chosen.append("intents")
         return chosen
@@ -132,14 +132,8 @@ class EncodersConfig(CrossLingualConfig):
     """The steps of fine-tuning, unless `recipe` gives them. Your own file gets at least three epochs."""
     cantonese_recipe: RecipeChanges = {"steps": 24}
     """Where the recipe differs for the part cantonese."""
-    levelled_recipe: RecipeChanges = {
-        "steps": 3600,
-        "warmup": 100,
-        "schedule": "inverse_sqrt",
-        "evaluate_every": 180,
-        "patience": 2,
-    }
-    """Where it differs for the part levelled, which stops once dev accuracy has levelled off."""
+    levelled_recipe: RecipeChanges = {"steps": 540, "batch_size": 64, "evaluate_every": 180}
+    """Where it differs for the part levelled. These steps are three epochs of English MASSIVE."""
     freeze_words: bool = True
     """Leave the word embeddings as they are."""
     keep: bool = False

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from plmlab.generation.design import Design
 from plmlab.generation.methods.meeting_layers import encode_meeting_in
 from plmlab.generation.model import SegmentedT5
-from plmlab.models.onednn import onednn_linear
+from plmlab.models.kernels import inference_kernels
 from plmlab.training import devices
 from plmlab.training.run import Identity, Result, Run, Work
 
@@ -52,7 +52,7 @@ def encoder_cost(
             (states,) = encode_meeting_in(layers, encoder, [source])
         states.sum().item()  # reading a number waits for the device
 
-    with torch.no_grad(), devices.flushing_subnormals(), onednn_linear(device, torch.float32):
+    with torch.no_grad(), devices.flushing_subnormals(), inference_kernels(device):
         peak = peak_tensor_bytes(encode)  # also the warm-up
         start = clock()
         encode()

@@ -9,7 +9,7 @@ from torch import nn
 
 from plmlab.metrics.temperature import ABSENT
 from plmlab.models.inputs import Item
-from plmlab.models.onednn import onednn_linear
+from plmlab.models.kernels import inference_kernels
 from plmlab.training import devices
 from plmlab.training.allocator import reuse_freed_memory
 from plmlab.training.batching import micro_batches
@@ -43,8 +43,8 @@ def map_batches(
     seeds = torch.randint(2**31, (len(batches) + 1,)).tolist()
     module.to(devices.device()).eval()
     scored: list[tuple[int, Output]] = []
-    linear = onednn_linear(devices.device(), devices.dtype_for(precision))
-    with torch.no_grad(), devices.autocast(precision), devices.flushing_subnormals(), linear:
+    kernels = inference_kernels(devices.device())
+    with torch.no_grad(), devices.autocast(precision), devices.flushing_subnormals(), kernels:
         for number in range(processes.process_index, len(batches), processes.num_processes):
             torch.manual_seed(seeds[number])
             scored += zip(batches[number], function([rows[index] for index in batches[number]]), strict=True)

@@ -145,6 +145,7 @@
   probe_rows: {train: 1000, test: 200}
   shuffled: true
   alphas: []
+  pair_limits: []
   translation_recipe: {steps: 120, dropout: false, evaluate_every: 10}
 
 # Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on

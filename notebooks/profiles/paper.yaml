@@ -72,7 +72,7 @@
 
 # The survey has no experiment to copy. This is a recipe for one large GPU.
 06_cross_lingual:
-  parts: [retrieval, linear, intents, all_locales, cantonese, layouts, objectives, translation, ablations]
+  parts: [retrieval, linear, intents, all_locales, cantonese, xnli, layouts, objectives, translation, ablations]
   seeds: [0, 1, 2]
   auto_rows: {}
   test_pairs: null
@@ -87,6 +87,7 @@
   auto_steps: 9000
   recipe: {batch_size: 64, learning_rate: 3.0e-5, evaluate_every: 450, micro_batch_tokens: 16384}
   cantonese_recipe: {steps: 800, evaluate_every: 80}
+  xnli_recipe: {steps: 17000, learning_rate: 2.0e-5, evaluate_every: 1000}
   freeze_words: false
   layers: null
   objectives: [mlm, mlm+tlm, ranking, mlm+tlm+xlco, mlm+tlm+camlm+btmlm, mrtd+trtd, tlm+veco, clm, mass, mbart]
@@ -97,6 +98,7 @@
   warm_up: 1000
   shuffled: true
   alphas: [0.0, 0.7, 1.0]
+  pair_limits: [200, 2000]
 
 07_grounded_generation:  # The source names no settings, so these are ours.
   model: google-t5/t5-base

@@ -83,7 +83,7 @@
   small_auto_rows: {dev: 3}
 
 06_cross_lingual:
-  parts: [retrieval, linear, intents, levelled, all_locales, cantonese, layouts, objectives, translation, ablations]
+  parts: [retrieval, linear, intents, levelled, all_locales, cantonese, xnli, layouts, objectives, translation, ablations]
   model: [tiny-bert, tiny-xlm-roberta]
   auto_steps: 2
   recipe: {batch_size: 8, learning_rate: 1.0e-3}
@@ -97,3 +97,4 @@
   warm_up: 1
   shuffled: true
   alphas: [1.0]
+  pair_limits: [4]

@@ -20,9 +20,9 @@ LANGUAGES = ["zh", "ja", "ar", "es", "yue"]
 VARIANTS = {"alpha=0.0": 1, "alpha=1.0": -1, "pairing=shuffled": -1.5, "pairing=shuffled,masks=same": -1}
 METHODS = {"mlm": -1, "mlm+tlm": 0, "ranking": 1, "mlm+tlm+xlco": 1, "mlm+tlm+camlm+btmlm": 2}
 SHARED = {"seeds": SEEDS, "fewer_seeds": {}, "news_pairs": ROWS}
-LONG_RUNS = EncodersConfig.load("deciding", seeds=SEEDS).as_dict()
-SAME_MASKS = ObjectivesConfig.load("deciding").as_dict()
-LEVELLED = "Dev accuracy levels off in every long run"
+LONG_RUNS = EncodersConfig.load("cpu", seeds=SEEDS).as_dict()
+SAME_MASKS = ObjectivesConfig.load("cpu").as_dict()
+LEVELLED = "The last epoch adds under 2 points of dev accuracy, for every encoder"
 LEFT_OUT = "Alignment reaches a language left out of the pairs"
 DIRECTIONS = pytest.mark.parametrize(("direction", "verdict"), [(1, "supported"), (-1, "contradicted")])
 
@@ -41,7 +41,7 @@ def steps_of(run):
     return (2 if variant == "levelled" else 1) * (model == "LaBSE") + (model == "xlm-roberta-base")
 
 
-def planter(direction, last_step=900):
+def planter(direction, last_gain=0.01):
     def plant(run, committed):
         rng, steps = np.random.default_rng(list(run.name.encode())), steps_of(run)
 
@@ -69,7 +69,8 @@ def planter(direction, last_step=900):
         hardware = {"device": "cpu", "threads": 1, "processes": 1, "name": "a", "auto_precision": "float32"}
         about = (run.name, run.study, "", run.identity(), {"seed": run.seed})
         losses = 3 + getattr(run, "shuffled", False) + rng.random(24)
-        curve = [{"step": last_step, "train_loss": loss} for loss in losses]
+        curve = [{"train_loss": loss, "dev_accuracy": 0.8} for loss in losses]
+        curve[-1]["dev_accuracy"] += last_gain
         record = Record(Path("nowhere"), *about, [], curve, info, {"hardware": hardware, "commit": ""})
         vars(record)["arrays"] = arrays
         return record
@@ -96,10 +97,10 @@ def test_every_claim_about_encoders_follows_the_planted_effect(direction, verdic
     assert claims["With a linear classifier, LaBSE beats MiniLM"].seeds == 0
 
 
-def test_a_long_run_that_reaches_its_limit_has_not_levelled_off(tmp_path):
-    claims = judged_claims(ENCODERS, planter(1, last_step=3600), tmp_path, **LONG_RUNS)
-    assert claims[LEVELLED].verdict == "contradicted"
-    assert claims["Fine-tuned until level, LaBSE beats XLM-R"].verdict == "not tested here"
+def test_encoders_that_still_improve_get_no_verdict(tmp_path):
+    claims = judged_claims(ENCODERS, planter(1, last_gain=0.03), tmp_path, **LONG_RUNS)
+    assert (claims[LEVELLED].verdict, claims[LEVELLED].ours) == ("contradicted", pytest.approx(3))
+    assert claims["Fine-tuned for three epochs, LaBSE beats XLM-R"].reading == "control failed"
 
 
 @DIRECTIONS

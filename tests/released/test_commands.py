@@ -98,7 +98,7 @@ def test_run(words, parsed):
 def test_a_notebook_or_its_sibling_takes_each_of_its_parameters(path, parsed):
     given = {line.target.id: ast.literal_eval(line.value) for line in ast.parse(path.read_text("utf-8")).body}
     number = path.name[:2]
-    for name in ("profile", "reuse"):
+    for name in ("profile", "reuse", "step_0_only"):  # the changelog has the step for the last
         given.pop(name, None)
     texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in given.items()}
     # These two leave notebooks out, and the other settings of those would go unchecked.

@@ -28,6 +28,7 @@ TRAINING = {
     "levelled": "fine-tuned for 3 epochs",
     "all_locales": "fine-tuned on all locales",
     "without_mandarin": "fine-tuned without Mandarin",
+    "xnli": "fine-tuned on SNLI, tested on XNLI",
 }
 UNTRAINED = "No further training"
 CENTRED = "No further training, centred"

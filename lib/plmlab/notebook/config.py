@@ -17,6 +17,7 @@ from plmlab.options import notebook_folder
 from plmlab.profiles import find_profile
 from plmlab.settings import Input, Settings
 from plmlab.training.recipe import Recipe
+from plmlab.training.store.upgrades import upgraded_section
 
 
 def _check_recipe(changes: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +149,7 @@ def read_profile(profile: str) -> dict[str, dict[str, Any]]:
         raise InputError(f"{path.name}: {error}") from None
     if not isinstance(sections, dict) or not all(isinstance(one or {}, dict) for one in sections.values()):
         raise InputError(f"{path.name} must map each notebook's name to its settings.")
-    return {name: section or {} for name, section in sections.items()}
+    return {name: upgraded_section(section or {}) for name, section in sections.items()}
 
 
 def serves(section: str, notebook: str) -> bool:

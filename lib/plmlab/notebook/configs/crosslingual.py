@@ -9,10 +9,10 @@ from plmlab.errors import InputError, check_known
 from plmlab.notebook.config import RecipeChanges, RowLimit, Seeds
 from plmlab.notebook.configs.shared import DataConfig
 
-ENCODER_PARTS = ("retrieval", "linear", "intents", "levelled", "all_locales", "cantonese")
+ENCODER_PARTS = ("retrieval", "linear", "intents", "levelled", "all_locales", "cantonese", "xnli")
 PARTS = (*ENCODER_PARTS, "objectives", "layouts", "translation", "ablations")
 PARTS_ON_PAIRS = ("retrieval", "objectives", "layouts", "translation", "ablations")
-SIDE_PARTS = ("all_locales", "cantonese", "without_mandarin", "other_objectives", "ablations")
+SIDE_PARTS = ("all_locales", "cantonese", "without_mandarin", "xnli", "other_objectives", "ablations")
 """No primary claim rests on these, so they may have fewer seeds."""
 # As in `plmlab.crosslingual`, which is too slow to import for checking a name.
 LANGUAGES = ("zh", "ja", "ar", "es", "yue")
@@ -55,7 +55,7 @@ class CrossLingualConfig(DataConfig):
     seeds: Seeds = [0]
     """A verdict on a trained model needs three or more."""
     fewer_seeds: dict[str, NonNegativeInt] = {}
-    """Fewer seeds for all_locales, cantonese, without_mandarin, other_objectives or ablations."""
+    """Fewer seeds for all_locales, cantonese, without_mandarin, xnli, other_objectives or ablations."""
     languages: list[str] = Field(default=list(LANGUAGES), min_length=1)
     """The languages of our data sets, besides English."""
     test_pairs: RowLimit = "auto"
@@ -119,7 +119,7 @@ class EncodersConfig(CrossLingualConfig):
     offered: ClassVar[tuple[str, ...]] = ENCODER_PARTS
 
     parts: list[str] = ["retrieval", "linear"]
-    """What to run: any of retrieval, linear, intents, levelled, all_locales and cantonese."""
+    """What to run: any of retrieval, linear, intents, levelled, all_locales, cantonese and xnli."""
     model: list[str] = Field(
         default=["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"], min_length=1
     )
@@ -134,6 +134,8 @@ class EncodersConfig(CrossLingualConfig):
     """Where the recipe differs for the part cantonese."""
     levelled_recipe: RecipeChanges = {"steps": 540, "batch_size": 64, "evaluate_every": 180}
     """Where it differs for the part levelled. These steps are three epochs of English MASSIVE."""
+    xnli_recipe: RecipeChanges = {}
+    """Where it differs for the part xnli."""
     freeze_words: bool = True
     """Leave the word embeddings as they are."""
     keep: bool = False
@@ -146,6 +148,8 @@ class EncodersConfig(CrossLingualConfig):
     """The most test rows in each language."""
     auto_rows: dict[str, int] = {"train": 2000, "dev": 60, "test": 100}
     """What "auto" takes of a named set. Of your own file it takes everything."""
+    xnli_rows: PositiveInt | None = None
+    """In place of `test_rows` for XNLI, whose rows are long."""
 
     def models_for(self, part: str) -> list[str]:
         return [name for name in self.model if part not in self.skipped_parts.get(name, ())]
@@ -154,8 +158,10 @@ class EncodersConfig(CrossLingualConfig):
     def _can_fine_tune(self) -> Self:
         for parts in self.skipped_parts.values():
             check_known("part", parts, [*ENCODER_PARTS, "without_mandarin"])
-        for name in ["cantonese_recipe", "levelled_recipe", *([] if self.has_own_intents else ["recipe"])]:
+        for name in ("cantonese_recipe", "levelled_recipe", "xnli_recipe"):
             _check_counts_steps(name, getattr(self, name))
+        if not self.has_own_intents:
+            _check_counts_steps("recipe", self.recipe)
         return self
 
 
@@ -203,6 +209,8 @@ class ObjectivesConfig(CrossLingualConfig):
     """Other values of `alpha` to try."""
     left_out: str = "ja"
     """A language to train without; "" for none."""
+    pair_limits: list[PositiveInt] = [200]
+    """Fewer pairs a language to try, from pre-trained and from random weights."""
     ablation_layers: PositiveInt | None = None
     """In place of `layers` for the ablations."""
 

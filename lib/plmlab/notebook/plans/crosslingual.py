@@ -41,7 +41,7 @@ def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
     chosen, languages = set(config.chosen), ["en", *config.languages]
     recipe = {"warmup": 0.1, "steps": config.auto_steps} | config.recipe
 
-    intents, others, cantonese = {}, {}, {}
+    intents, others, cantonese, xnli, snli = {}, {}, {}, {}, []
     if config.has_own_intents:
         intents = _own_intents(config, lab, **limits)
         if "intents" in chosen:
@@ -52,6 +52,10 @@ def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
     if chosen & {"linear", "cantonese"} and "yue" in languages and not config.has_own_intents:
         others = _in_languages(lab, "ha_intents", [code for code in languages if code != "yue"], **limits)
         cantonese = _in_languages(lab, "ha_intents", ["yue"])
+    if "xnli" in chosen:
+        test_rows = config.xnli_rows or config.test_rows
+        xnli = _in_languages(lab, "xnli", languages, test=test_rows, auto_rows=config.auto_rows)
+        snli = [lab.data("snli", **limits).replace(test=0)]
     source = [data for code, data in intents.items() if code == ("" if config.has_own_intents else "en")]
 
     def linear(train: Iterable[Data], tests: dict[str, Data]) -> list[LinearRun]:
@@ -70,7 +74,7 @@ def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
                 tests=tests,
                 recipe=Recipe(**{**recipe, **changes}),
                 freeze_words=config.freeze_words,
-                keep=config.keep,
+                keep=config.keep and part != "xnli",
                 variant=part if part == "levelled" else "",
                 seed=seed,
             )
@@ -92,6 +96,7 @@ def intent_runs(config: EncodersConfig, lab: Lab) -> dict[str, list[Any]]:
         "all_locales": fine_tuned("all_locales", intents.values(), intents, {}),
         "cantonese": fine_tuned("cantonese", others.values(), cantonese, config.cantonese_recipe),
         "without_mandarin": fine_tuned("without_mandarin", not_mandarin, cantonese, config.cantonese_recipe),
+        "xnli": fine_tuned("xnli", snli, xnli, config.xnli_recipe),
     }
     if runs["intents"]:
         runs["intents"][0] = runs["intents"][0].replace(keep=True)  # for `plmlab predict`
@@ -158,6 +163,11 @@ def ablation_runs(config: ObjectivesConfig, lab: Lab) -> dict[str, list[Continua
         runs[f"MLM without {language}"] = varied("mlm", left_out=[config.left_out])
     elif config.left_out:
         logger.warning("No language is left out: `left_out` must be one of several in the training pairs.")
+    if config.pair_limits:
+        for weights, pretrained in (("pre-trained", True), ("random", False)):
+            for size in [*sorted(config.pair_limits), None]:
+                name = f"{weights}, {size or 'all'} pairs a language"
+                runs[name] = varied(pretrained=pretrained, pairs=size)
     return runs
 
 

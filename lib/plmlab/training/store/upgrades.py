@@ -51,3 +51,8 @@ def upgraded_settings(kind: str, settings: dict[str, Any], version: int) -> dict
         settings["method"] = {"name": name, "settings": of_method.get(name, {})}
         settings["guide"] = settings["guide"] and upgraded_settings(kind, settings["guide"], version)
     return settings
+
+
+def upgraded_section(section: dict[str, Any]) -> dict[str, Any]:
+    """Drop from a profile's section 0.2.0's list of untrained readers, since all are now compared so."""
+    return {name: value for name, value in section.items() if name != "step_0_only"}

@@ -81,6 +81,15 @@
   epochs: 12
   learning_rate: 5.0e-4
   checkpoints: 4
+  # The notes' regime: 2,000 pairs with as much general text, at a rate too low to memorise them. It has no claim.
+  figure_settings:
+    general_share: 0.5
+    auto_rows: {train: 2000, dev: 200, test: 200, general: 20}
+    short_first: 24
+    seeds: [30]
+    learning_rate: 1.0e-4
+    recipe: {steps: 1000}
+    checkpoints: 10
   # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
   # Hours by itself, and not about `dataset`. To leave it out: --set small_model=null
   small_model:

@@ -47,15 +47,3 @@
     FacebookAI/roberta-base: {weight_decay: 0.1}
   score_last: true
   bert_seeds: true
-
-# The notes' three figures in their regime: 2,000 domain pairs with as much general text, at a rate too low to memorise
-# them. It has no primary claim. The figures say whether the regime was reached.
-05_exposure_bias_mitigations:
-  dataset: [koran]
-  general_share: 0.5
-  auto_rows: {train: 2000, dev: 200, test: 200, general: 50}
-  short_first: null
-  seeds: [30, 31, 32]
-  learning_rate: 1.0e-4
-  recipe: {steps: 1000}
-  checkpoints: 10

@@ -86,6 +86,8 @@ class ExposureConfig(DataConfig):
     """The most tokens of a source or a target."""
     keep: bool = False
     """Save the trained models, for `plmlab predict`."""
+    figure_settings: dict[str, Any] = {}
+    """Settings that differ for the notes' three figures, which then get runs of their own on a named set."""
 
     general: list[str] | None = None
     """Text to mix in. None takes wmt_news for a named domain, and nothing for your own files."""
@@ -142,6 +144,7 @@ class ExposureConfig(DataConfig):
         for name in self.samplings:
             if name in METHODS:
                 raise InputError(f"`samplings` can't redefine {name!r}. Choose another name.")
+        check_known("key of `figure_settings`", self.figure_settings, self.setting_names())
         if "teacher_forcing" in self.seed_limits:
             raise InputError("`seed_limits` must leave teacher forcing all the seeds: it is the baseline.")
         return self

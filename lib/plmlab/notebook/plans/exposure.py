@@ -70,6 +70,13 @@ def fine_tuning_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
     return _by_seed(runs)
 
 
+def figure_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
+    """Return the runs that the notes' figures show, which are those of the first domain."""
+    domain = _domains(config, lab)[0]
+    changed = config if domain.is_local else config.replace(**config.figure_settings)
+    return [run for run in fine_tuning_runs(changed, lab) if run.domain.label == domain.label]
+
+
 def small_model_runs(config: ExposureConfig, lab: Lab) -> list[DomainRun]:
     """Train a small model on `small_data` by teacher forcing, and then go on from it with each mitigation."""
     if config.small_model is None:

@@ -124,15 +124,16 @@
     - FacebookAI/xlm-roberta-base
     - google-bert/bert-base-multilingual-cased
   skipped_parts:
-    sentence-transformers/LaBSE: [intents, all_locales, without_mandarin]
+    sentence-transformers/LaBSE: [intents, all_locales, cantonese, without_mandarin]
     FacebookAI/xlm-roberta-base: [linear]
     google-bert/bert-base-multilingual-cased: [linear, levelled]
   auto_steps: 450  # an epoch and a quarter of English MASSIVE
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
-  # Freezing the lower half saves a third of the arithmetic.
-  levelled_recipe: {steps: 540, batch_size: 64, learning_rate: 1.0e-4, frozen_layers: 6, evaluate_every: 180}
+  # Freezing the lower half saves a third of the arithmetic. At half of this rate, one run of XLM-R (seed 10, judged on
+  # its dev rows alone) still gained 2.2 points in its third epoch.
+  levelled_recipe: {steps: 540, batch_size: 64, learning_rate: 2.0e-4, frozen_layers: 6, evaluate_every: 180}
 
 # Retrieval is the mean of Tatoeba and NTREX, five languages and both directions, at the layer that raw dev pairs choose.
 # Primary (no training): centring on the dev sentences' means improves it. One trial on Tatoeba's test came before this claim.

@@ -53,10 +53,10 @@ def encoder_cost(
         states.sum().item()  # reading a number waits for the device
 
     with torch.no_grad(), devices.flushing_subnormals(), inference_kernels(device):
-        peak = peak_tensor_bytes(encode)  # also the warm-up
+        encode()  # the warm-up, in which the kernels may copy the weights
         start = clock()
         encode()
-        return clock() - start, peak / 1e6
+        return clock() - start, peak_tensor_bytes(encode) / 1e6
 
 
 class CostRun(Run):

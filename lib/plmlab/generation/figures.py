@@ -22,9 +22,8 @@ def draw_masks(dev: Mapping[str, ByMask], test: Mapping[str, ByMask], title: str
         for name, layers in {"never meet": (), "meet in every layer": every}.items():
             score = test[model][layers]
             axis.axhspan(score.low, score.high, color=GREY, alpha=0.2, lw=0)
-            axis.text(
-                every[-1] + 0.4, score.high if layers else score.low - 4.5, name, ha="right", va="bottom"
-            )
+            height, anchor = (score.high, "bottom") if layers else (score.low - 1, "top")
+            axis.text(every[-1] + 0.4, height, name, ha="right", va=anchor)
         families = {
             "in that layer and above": [every[n - 1 :] for n in every],
             "in that layer alone": [*zip(every)],
@@ -35,7 +34,7 @@ def draw_masks(dev: Mapping[str, ByMask], test: Mapping[str, ByMask], title: str
                 score = test[model][layers]
                 dot = axis.errorbar(layers[0], score.value, score.half_width, fmt="o", color=colour)
         axis.set(
-            title=model, xlabel="Encoder layer", xticks=every, xlim=(0.5, every[-1] + 0.5), ylim=(0, 100)
+            title=model, xlabel="Encoder layer", xticks=every, xlim=(0.5, every[-1] + 0.5), ylim=(-8, 100)
         )
     axes[0, 0].set_ylabel("Exact match (%)")
     lines, names = axes[0, 0].get_legend_handles_labels()

@@ -109,7 +109,7 @@ class Student(Run):
 
         data = self.samples.oracle.data[0]
         corpus = student.encode(take(getattr(data.load(), self.split), self.rows))
-        arrays = {self.split: student.score(corpus)[0]}
+        arrays: dict[str, np.ndarray] = {self.split: student.score(corpus)[0]}
         for decoding, samples in (("sampled", self.prefixes), ("greedy", 1)):
             settings: dict[str, Any] = {"decoding": decoding, "samples": samples, "positions": self.positions}
             arrays[decoding] = measure([oracle.model, model], begin_translating, corpus.pairs, **settings)
@@ -149,7 +149,7 @@ class ReleasedStudent(Run):
         long_enough = [ids for ids in tokenizer(sources)["input_ids"] if len(ids) >= self.opening]
         openings = [tuple(ids[: self.opening]) for ids in long_enough[: self.rows]]
         models = [self.oracle.load(), self.student.load()]
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             decoding: measure(models, begin_continuing, openings, decoding=decoding, positions=self.positions)
             for decoding in self.decodings
         }

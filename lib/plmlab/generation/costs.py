@@ -84,7 +84,7 @@ class CostRun(Run):
                 np.random.default_rng(0).integers(config.eos_token_id + 1, config.vocab_size, tokens).tolist()
             )
             segments = [ids[start : start + step] for start in range(0, tokens, step)]
-            ways = {
+            ways: dict[str, tuple[Any, ...]] = {
                 "cross_segment": (with_layer, ids),
                 "one_layer": (stock, segments, [1]),
                 "full": (stock, ids),

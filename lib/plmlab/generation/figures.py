@@ -24,9 +24,9 @@ def draw_masks(dev: Mapping[str, ByMask], test: Mapping[str, ByMask], title: str
             axis.axhspan(score.low, score.high, color=GREY, alpha=0.2, lw=0)
             height, anchor = (score.high, "bottom") if layers else (score.low - 1, "top")
             axis.text(every[-1] + 0.4, height, name, ha="right", va=anchor)
-        families = {
+        families: dict[str, list[Layers]] = {
             "in that layer and above": [every[n - 1 :] for n in every],
-            "in that layer alone": [*zip(every)],
+            "in that layer alone": [(n,) for n in every],
         }
         for colour, (name, masks) in zip(COLOURS, families.items(), strict=False):
             axis.plot(every, [swept[layers].value for layers in masks], color=colour, label=f"{name} (dev)")

@@ -48,9 +48,10 @@ class InferenceKernels(TorchFunctionMode):
         if function is F.linear and not kwargs and not torch.is_grad_enabled():
             return self.linear(*args)
         if function is F.scaled_dot_product_attention and len(args) == 3:
+            query, key, value = args
             is_plain = not any(map(kwargs.get, ("dropout_p", "is_causal", "enable_gqa")))
-            if is_plain and args[0].shape[-2] == 1:
-                return attend_once(*args, kwargs.get("attn_mask"), kwargs.get("scale"))
+            if is_plain and query.shape[-2] == 1:
+                return attend_once(query, key, value, kwargs.get("attn_mask"), kwargs.get("scale"))
         return function(*args, **kwargs)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -110,8 +110,8 @@ def choice_table(trained: Mapping[str, Named], codes: Sequence[str], *, with_pub
                 | columns(records, in_cantonese.get(name), classified)
                 | {"seeds": None if part == "linear" else len(records)}
                 | {"parameters (M)": facts["parameters"].mean() / 1e6}
-                | {"training (min)": facts["train_seconds"].mean() / 60}
-                | {"sentences/s": facts["rows_per_second"].mean()}
+                | {"training (min)": facts["train_seconds"].median() / 60}
+                | {"sentences/s": facts["rows_per_second"].median()}
             )
             if with_published and name == "XLM-R" and part in published.MASSIVE:
                 row = {"training": TRAINING[part], "model": "XLM-R, published"}

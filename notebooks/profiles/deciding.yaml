@@ -47,3 +47,41 @@
     FacebookAI/roberta-base: {weight_decay: 0.1}
   score_last: true
   bert_seeds: true
+
+# Which encoder is best once dev accuracy has levelled off? Only the first seed of MiniLM and LaBSE is committed.
+# Primary (5 seeds), in accuracy on all of MASSIVE's test rows, as the mean of the four languages not trained on: after three
+# epochs LaBSE beats XLM-R, MiniLM, and its own linear classifier.
+# Control: for every encoder, the third epoch adds under 2 points of dev accuracy.
+06_cross_lingual_encoders:
+  parts: [linear, levelled]
+  seeds: [10, 11, 12, 13, 14]
+  auto_rows: {dev: 300}
+  model:
+    - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    - sentence-transformers/LaBSE
+    - FacebookAI/xlm-roberta-base
+  skipped_parts:
+    FacebookAI/xlm-roberta-base: [linear]
+  recipe: {head_learning_rate: 2.0e-3}
+  # Freezing the lower half saves a third of the arithmetic. At half of this rate, one run of XLM-R (seed 10, judged on
+  # its dev rows alone) still gained 2.2 points in its third epoch.
+  levelled_recipe: {steps: 540, batch_size: 64, learning_rate: 2.0e-4, frozen_layers: 6, evaluate_every: 180}
+
+# The notes' three figures. The runs of `figure_settings` have not been made; the others are committed.
+05_exposure_bias_mitigations:
+  dataset: [koran]
+  auto_rows: {train: 500, dev: 160, test: 900, general: 100}
+  short_first: null
+  seeds: [10, 11, 12, 13, 14]
+  epochs: 12
+  learning_rate: 5.0e-4
+  checkpoints: 4
+  # The notes' regime: 2,000 pairs with as much general text, at a rate too low to memorise them. It has no claim.
+  figure_settings:
+    general_share: 0.5
+    auto_rows: {train: 2000, dev: 200, test: 200, general: 20}
+    short_first: 24
+    seeds: [30]
+    learning_rate: 1.0e-4
+    recipe: {steps: 1000}
+    checkpoints: 10

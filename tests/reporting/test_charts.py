@@ -20,3 +20,12 @@ def test_each_score_is_in_its_own_panel_series_and_row():
         "B (seeds: 3)",
     ]
     plt.close(figure)
+
+
+def test_seeds_that_differ_between_panels_are_named_in_their_titles():
+    rows = [("A", "none", 0), ("A", "short", 5), ("B", "short", 3), ("A", "long", 1)]
+    table = pd.DataFrame(rows, columns=["row", "training", "seeds"]).assign(score=1.0)
+    figure = draw_scores(table, "score", "row", panels="training", title="", xlabel="")
+    assert [axes.get_title() for axes in figure.axes] == ["none", "short (seeds: 3 to 5)", "long (seeds: 1)"]
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == ["A", "B"]
+    plt.close(figure)

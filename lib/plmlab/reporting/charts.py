@@ -1,5 +1,7 @@
 """The chart in which the studies compare scores: a dot and its 95% confidence interval for each."""
 
+from collections.abc import Iterable
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ def draw_scores(
 ) -> Figure:
     """Draw the column `score` with `low` and `high`. `rows`, `series` and `panels` name columns too.
 
-    A score that is called a gain gets a line at zero. If the rows differ in `seeds`, each label has its own.
+    A score that is called a gain gets a line at zero. Unequal `seeds` are named in the labels.
     """
     table = table.rename(columns={score: "value"}).assign(**{"": ""})  # an unnamed column has one group
     if "seeds" not in table:  # nothing was trained
@@ -36,11 +38,21 @@ def draw_scores(
             axes.axvline(0, color=GREY, lw=1)
         axes.set(title=heading, xlabel=xlabel)
 
-    seeds = table.groupby(rows, sort=False)["seeds"].max()
-    if seeds.nunique() > 1:
-        labels = [f"{name} (seeds: {count})" if count else name for name, count in seeds.items()]
-        grid[0, 0].set_yticks(range(len(names)), labels)
+    trained = table[table["seeds"].fillna(0) > 0]
+    if panels and trained.groupby(rows)["seeds"].nunique().max() > 1:
+        for axes, heading in zip(grid.flat, _with_seeds(headings, trained, panels), strict=True):
+            axes.set_title(heading)
+    elif table["seeds"].nunique() > 1:
+        grid[0, 0].set_yticks(range(len(names)), _with_seeds(names, trained, rows))
     if series:
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right center")
     figure.suptitle(title)
     return figure
+
+
+def _with_seeds(names: Iterable[str], trained: pd.DataFrame, column: str) -> list[str]:
+    labels = {}
+    for name, seeds in trained.groupby(column)["seeds"]:
+        counts = seeds.min() if seeds.nunique() == 1 else f"{seeds.min()} to {seeds.max()}"
+        labels[name] = f"{name} (seeds: {counts})"
+    return [labels.get(name, name) for name in names]

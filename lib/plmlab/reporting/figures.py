@@ -101,7 +101,8 @@ def plot_intervals(
     bare = np.isnan(low)
     style = {"marker": "o", "linestyle": "none", **style}
     hollow: dict[str, Any] = style | {"markerfacecolor": "white"}
-    (dots,) = axes.plot(values, rows, **(hollow if bare.all() else style))  # the legend shows this one
+    all_hollow = bare.all() and not np.isnan(values).all()
+    (dots,) = axes.plot(values, rows, **(hollow if all_hollow else style))  # the legend shows this one
     if not bare.all():
         hollow |= {"color": dots.get_color(), "label": None}
         axes.plot(values[bare], rows[bare], **hollow)

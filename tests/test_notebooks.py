@@ -210,7 +210,8 @@ def under_papermill(name, folder, **parameters):
 def test_plain_papermill_runs_it_with_its_parameters(smoke, notebook, tmp_path):
     notebooks.command(tmp_path)
     (tmp_path / "runs").symlink_to(smoke[0] / "runs")
-    changes = {"small_seeds": [7], "seeds": [7], "k": 3, "train_rows": 12, "letter_rows": 3}
+    # The notebook that has `figure_rows` trains nothing here, so a seed would not show in its runs.
+    changes = {"figure_rows": 3, "small_seeds": [7], "seeds": [7], "k": 3, "train_rows": 12, "letter_rows": 3}
     name = next(name for name in changes if name in notebook.setting_names)
     under_papermill(notebook.name, tmp_path, profile="smoke", **{name: changes[name]})
     results = tmp_path / "results" / "smoke"

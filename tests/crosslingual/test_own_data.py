@@ -148,6 +148,6 @@ def test_the_doc_pages_recipe_runs_the_notebooks_on_a_users_files(tmp_path, monk
     assert {"retrieval", "linear", "finetune", "layouts", "mlm+tlm", "ranking"} <= set(runs.method)
     assert set(runs[runs.metric == "macro_f1"].subset) == {"", "de"}
     assert (
-        pd.read_csv(results / "crosslingual_intents.csv").language.tolist() == ["Training language", "de"] * 3
+        pd.read_csv(results / "crosslingual_intents.csv").language.tolist() == ["Training language", "de"] * 2
     )
-    assert "other data than you gave: all_locales, cantonese" in caplog.text
+    assert "other data than you gave: levelled, all_locales, cantonese" in caplog.text

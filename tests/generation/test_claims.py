@@ -202,7 +202,11 @@ def test_a_users_file_is_trained_on_whole_in_every_profile(tmp_path, users_file,
     runs = planned(tmp_path, profile, dataset=users_file, skip="")
     generators = [run for run in runs if isinstance(run, GenerationRun)]
     with_data = [run for run in runs if isinstance(run, GenerationRun | PretrainingRun)]
-    assert {(run.data.train, run.data.dev, run.data.test) for run in with_data} == {(None, None, None)}
+    assert {(run.data.train, run.data.dev) for run in with_data} == {(None, None)}
+    config = configs.LongInputConfig.load(profile)  # two further checks of the masks have their own limits
+    for run in with_data:
+        is_further = isinstance(run, MaskRun) and (run.timed or run.design.model.name == config.second_model)
+        assert run.data.test in ({None, config.long_rows, config.second_rows} if is_further else {None})
     assert {run.max_target for run in generators} == {None}
     assert {run.experiment for run in generators if run.recipe} == {run.experiment for run in generators} - {
         "masks"

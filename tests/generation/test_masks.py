@@ -87,7 +87,9 @@ def test_dropping_finished_rows_changes_no_answer():
     batch = [[range(40, 41 + n), [100 + 7 * n, EOS]] for n in range(16)]
     expected = [model.generate(torch.tensor([[*chain(*text)]]), max_new_tokens=6)[0] for text in batch]
     assert len({len(answer) for answer in expected}) > 1
-    padded = [F.pad(answer, (0, 7 - len(answer))).tolist() for answer in expected]
+    padded = [
+        F.pad(answer, (0, 7 - len(answer)), value=model.config.pad_token_id).tolist() for answer in expected
+    ]
     assert answer_greedily(model, (1, 2), 6, batch) == padded
 
 

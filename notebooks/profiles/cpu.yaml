@@ -81,6 +81,15 @@
   epochs: 12
   learning_rate: 5.0e-4
   checkpoints: 4
+  # The notes' regime: 2,000 pairs with as much general text, at a rate too low to memorise them. It has no claim.
+  figure_settings:
+    general_share: 0.5
+    auto_rows: {train: 2000, dev: 200, test: 200, general: 20}
+    short_first: 24
+    seeds: [30]
+    learning_rate: 1.0e-4
+    recipe: {steps: 1000}
+    checkpoints: 10
   # Four shared epochs at a constant rate, and then two for each arm, in which the rate falls to 0.
   # Hours by itself, and not about `dataset`. To leave it out: --set small_model=null
   small_model:
@@ -99,12 +108,12 @@
 # Primary (no seeds), in accuracy on all of MASSIVE's test rows, as the mean of the four languages not trained on: with a
 # linear classifier LaBSE beats MiniLM, and it beats the fine-tuned MiniLM (5 seeds), which is the best of the 450-step runs.
 # Control: the linear classifiers beat the majority class there. Check: LaBSE's Tatoeba scores are the published ones.
-# Primary (5 seeds), on the same measure: after 450 steps XLM-R beats mBERT.
-# The part `levelled` is deciding.yaml's experiment, of which only the first seed of MiniLM and LaBSE is committed.
+# Primary (5 seeds), on the same measure: after 450 steps XLM-R beats mBERT; and after four epochs LaBSE beats XLM-R,
+# MiniLM, and its own linear classifier. Control: for every encoder, the last epoch adds under 2 points of dev accuracy.
 06_cross_lingual_encoders:
   parts: [retrieval, linear, intents, levelled, all_locales, cantonese]
   seeds: [10, 11, 12, 13, 14]
-  fewer_seeds: {levelled: 1, cantonese: 3, without_mandarin: 3, all_locales: 1}
+  fewer_seeds: {cantonese: 3, without_mandarin: 3, all_locales: 1}
   auto_rows: {dev: 300}
   test_pairs: null
   news_pairs: 250
@@ -116,13 +125,15 @@
     - google-bert/bert-base-multilingual-cased
   skipped_parts:
     sentence-transformers/LaBSE: [intents, all_locales, cantonese, without_mandarin]
-    FacebookAI/xlm-roberta-base: [linear, levelled]
+    FacebookAI/xlm-roberta-base: [linear]
     google-bert/bert-base-multilingual-cased: [linear, levelled]
   auto_steps: 450  # an epoch and a quarter of English MASSIVE
   recipe: {batch_size: 32, learning_rate: 7.0e-5, head_learning_rate: 2.0e-3, evaluate_every: 450}
   # XLM-R starts slowly: 100 steps leave it at 40% on the dev rows of its training languages.
   cantonese_recipe: {steps: 250, evaluate_every: 125}
-  levelled_recipe: {steps: 540, batch_size: 64, learning_rate: 2.0e-4, frozen_layers: 6, evaluate_every: 180}
+  # Freezing the lower half saves a third of the arithmetic. Three epochs are too few: in pilots on seed 10, XLM-R's third
+  # still added 2.5 points of dev accuracy at this rate, and 2.2 at half of it.
+  levelled_recipe: {steps: 720, batch_size: 64, learning_rate: 2.0e-4, frozen_layers: 6, evaluate_every: 180}
 
 # Retrieval is the mean of Tatoeba and NTREX, five languages and both directions, at the layer that raw dev pairs choose.
 # Primary (no training): centring on the dev sentences' means improves it. One trial on Tatoeba's test came before this claim.

@@ -20,8 +20,7 @@ LANGUAGES = ["zh", "ja", "ar", "es", "yue"]
 VARIANTS = {"alpha=0.0": 1, "alpha=1.0": -1, "pairing=shuffled": -1.5, "pairing=shuffled,masks=same": -1}
 METHODS = {"mlm": -1, "mlm+tlm": 0, "ranking": 1, "mlm+tlm+xlco": 1, "mlm+tlm+camlm+btmlm": 2}
 SHARED = {"seeds": SEEDS, "fewer_seeds": {}, "news_pairs": ROWS}
-ALL_LEVELLED = {"fewer_seeds": {}, "skipped_parts": {}}
-LONG_RUNS = EncodersConfig.load("cpu", seeds=SEEDS).as_dict() | ALL_LEVELLED
+LONG_RUNS = EncodersConfig.load("cpu", seeds=SEEDS).as_dict()
 SAME_MASKS = ObjectivesConfig.load("cpu").as_dict()
 LEVELLED = "The last epoch adds under 2 points of dev accuracy, for every encoder"
 LEFT_OUT = "Alignment reaches a language left out of the pairs"
@@ -101,11 +100,11 @@ def test_every_claim_about_encoders_follows_the_planted_effect(direction, verdic
 def test_encoders_that_still_improve_get_no_verdict(tmp_path):
     claims = judged_claims(ENCODERS, planter(1, last_gain=0.03), tmp_path, **LONG_RUNS)
     assert (claims[LEVELLED].verdict, claims[LEVELLED].ours) == ("contradicted", pytest.approx(3))
-    assert claims["Fine-tuned for three epochs, LaBSE beats XLM-R"].reading == "control failed"
+    assert claims["Fine-tuned for four epochs, LaBSE beats XLM-R"].reading == "control failed"
 
 
 def test_one_seed_does_not_show_that_an_encoder_has_levelled_off(tmp_path):
-    claims = judged_claims(ENCODERS, planter(1), tmp_path, **LONG_RUNS | {"fewer_seeds": {"levelled": 1}})
+    claims = judged_claims(ENCODERS, planter(1), tmp_path, **LONG_RUNS | {"seeds": SEEDS[:1]})
     assert (claims[LEVELLED].verdict, claims[LEVELLED].reading) == ("inconclusive", "too few seeds")
 
 

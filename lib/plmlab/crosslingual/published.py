@@ -25,7 +25,7 @@ TRAINING = {
     "linear_cantonese": "linear classifier",
     "intents": "fine-tuned",
     "cantonese": "fine-tuned",
-    "levelled": "fine-tuned for 3 epochs",
+    "levelled": "fine-tuned for 4 epochs",
     "all_locales": "fine-tuned on all locales",
     "without_mandarin": "fine-tuned without Mandarin",
     "xnli": "fine-tuned on SNLI, tested on XNLI",

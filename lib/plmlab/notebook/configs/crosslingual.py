@@ -12,15 +12,7 @@ from plmlab.notebook.configs.shared import DataConfig
 ENCODER_PARTS = ("retrieval", "linear", "intents", "levelled", "all_locales", "cantonese", "xnli")
 PARTS = (*ENCODER_PARTS, "objectives", "layouts", "translation", "ablations")
 PARTS_ON_PAIRS = ("retrieval", "objectives", "layouts", "translation", "ablations")
-SIDE_PARTS = (
-    "levelled",
-    "all_locales",
-    "cantonese",
-    "without_mandarin",
-    "xnli",
-    "other_objectives",
-    "ablations",
-)
+SIDE_PARTS = ("all_locales", "cantonese", "without_mandarin", "xnli", "other_objectives", "ablations")
 """No primary claim rests on these, so they may have fewer seeds."""
 # As in `plmlab.crosslingual`, which is too slow to import for checking a name.
 LANGUAGES = ("zh", "ja", "ar", "es", "yue")
@@ -63,7 +55,7 @@ class CrossLingualConfig(DataConfig):
     seeds: Seeds = [0]
     """A verdict on a trained model needs three or more."""
     fewer_seeds: dict[str, NonNegativeInt] = {}
-    """Fewer seeds for a part such as cantonese, or for without_mandarin or other_objectives."""
+    """Fewer seeds for all_locales, cantonese, without_mandarin, xnli, other_objectives or ablations."""
     languages: list[str] = Field(default=list(LANGUAGES), min_length=1)
     """The languages of our data sets, besides English."""
     test_pairs: RowLimit = "auto"
@@ -140,8 +132,8 @@ class EncodersConfig(CrossLingualConfig):
     """The steps of fine-tuning, unless `recipe` gives them. Your own file gets at least three epochs."""
     cantonese_recipe: RecipeChanges = {"steps": 24}
     """Where the recipe differs for the part cantonese."""
-    levelled_recipe: RecipeChanges = {"steps": 540, "batch_size": 64, "evaluate_every": 180}
-    """Where it differs for the part levelled. These steps are three epochs of English MASSIVE."""
+    levelled_recipe: RecipeChanges = {"steps": 720, "batch_size": 64, "evaluate_every": 180}
+    """Where it differs for the part levelled. These steps are four epochs of English MASSIVE."""
     xnli_recipe: RecipeChanges = {}
     """Where it differs for the part xnli."""
     freeze_words: bool = True

@@ -56,7 +56,8 @@ def mark_published(axes: Axes, value: float, label: str, linestyle: str) -> None
 
 def add_legend(axes: Axes) -> None:
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.3 * (high - low))  # room above the curves
+    _, labels = axes.get_legend_handles_labels()
+    axes.set_ylim(low, high + 0.1 * len(labels) * (high - low))  # room above the curves
     axes.legend(loc="upper left", fontsize=7.5)
 
 

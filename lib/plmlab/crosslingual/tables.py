@@ -97,9 +97,7 @@ def choice_table(trained: Mapping[str, Named], codes: Sequence[str], *, with_pub
 
     rows: list[dict[str, Any]] = []
     for part in ("linear", "intents", "levelled", "all_locales"):
-        in_cantonese = {"linear": trained["linear_cantonese"], "all_locales": {}}.get(
-            part, trained["cantonese"]
-        )
+        in_cantonese = {"linear": trained["linear_cantonese"], "intents": trained["cantonese"]}.get(part, {})
         for name, records in trained[part].items():
             if not rows:
                 baseline = columns(records, in_cantonese.get(name), majority_class)

@@ -148,7 +148,7 @@ class SummariesConfig(GenerationConfig):
 
     dataset: list[str] = Field(default=["dialogsum"], min_length=1)
     """DialogSum, or your own file of sources and targets."""
-    segments: ExperimentSettings = {"auto": {"train": 0, "dev": 2, "test": 2, "max_target": 24}}
+    segments: ExperimentSettings = {"auto": {"train": 0, "dev": 2, "test": 10, "max_target": 24}}
     """Rows, recipe and `segment_length`; train 0 trains nothing. "auto" holds for our data sets alone."""
     lengths: list[PositiveInt] = [256, 1024]
     """The lengths of the inputs whose time and memory are measured."""
@@ -185,7 +185,7 @@ class KnowledgeConfig(GenerationConfig):
     """The number of passages at which the claims are judged."""
     other_k: list[PositiveInt] = [1]
     """Further numbers of passages, for the figure."""
-    knowledge: ExperimentSettings = {"auto": {"train": 0, "dev": 8, "test": 6}}
+    knowledge: ExperimentSettings = {"auto": {"train": 0, "dev": 8, "test": 40}}
     """Rows; with `train` rows, one reader is also fine-tuned. "auto" holds for our data sets alone."""
     figure_rows: PositiveInt | None = None
     """The test questions of all but the primary comparison, if fewer. It holds for our data sets alone."""

@@ -23,7 +23,7 @@ class LanguageModelsConfig(Config):
     """The most dev rows, which fit the temperature; None for all."""
     test_rows: RowLimit = 150
     """The most test rows; None for all."""
-    letter_rows: PositiveInt = 10
+    letter_rows: PositiveInt = 24
     """How many of the test rows are also asked by letter, in every rotation."""
     bins: Annotated[int, Field(ge=1, le=1000)] = 10
     """The number of bins of the calibration error."""

@@ -215,7 +215,7 @@ def test_a_users_file_is_trained_on_whole_in_every_profile(tmp_path, users_file,
 
 def test_a_stated_limit_holds_for_a_users_file_and_for_our_data(tmp_path, users_file):
     stated = {"knowledge.train": "5", "segments.train": "5"}
-    for dataset, test_rows in ((users_file, {None}), ("squad,dialogsum", {6, 2})):
+    for dataset, test_rows in ((users_file, {None}), ("squad,dialogsum", {40, 10})):
         runs = planned(tmp_path, "quick", dataset=dataset, **stated)
         data = [run.data for run in runs if f"{getattr(run, 'experiment', '')}.train" in stated]
         assert ({each.train for each in data}, {each.test for each in data}) == ({5}, test_rows)

@@ -81,7 +81,7 @@
   epochs: 12
   learning_rate: 5.0e-4
   checkpoints: 4
-  # The notes' regime: 2,000 pairs with as much general text, at a rate too low to memorise them. It has no claim.
+  # The notes' set-up: 2,000 pairs with as much general text, at a rate too low to memorise them. It has no claim.
   figure_settings:
     general_share: 0.5
     auto_rows: {train: 2000, dev: 200, test: 200, general: 20}

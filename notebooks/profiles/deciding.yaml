@@ -37,14 +37,14 @@
   model: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
   auto_rows: {dev: 2000}
   methods: [finetune, smoothing, mixup, mixup_smoothing]
-  mixup_layer: words
+  mixup_layer: 8
   seeds: [20]
   more_seeds: [21, 22, 23, 24]
   more_seeds_for: [finetune, smoothing, mixup, mixup_smoothing]
   epochs: 2
   batch_size: 32
   learning_rate: 5.0e-5
-  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, frozen_layers: 8}
+  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, frozen_layers: 8, dropout: unfrozen}
   recipes:
     FacebookAI/roberta-base: {weight_decay: 0.1}
   score_last: true

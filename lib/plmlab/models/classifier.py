@@ -1,6 +1,7 @@
 """A pre-trained encoder or decoder with one linear head, for multiple choice and for labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from plmlab.metrics.temperature import ABSENT
-from plmlab.models import fast
+from plmlab.models import fast, frozen
 from plmlab.models.adapters import linear_layers, merge_adapters
 from plmlab.models.inputs import Format, Item, Tokens, encode, on_device, pad
 from plmlab.models.kinds import is_decoder
@@ -47,7 +48,7 @@ class Classifier(nn.Module):
         # CET's authors put no dropout before a multiple-choice head.
         self.dropout = nn.Dropout(usual_dropout(encoder) if form.kind == "label" else 0)
         self.fast_path = fast_path and fast.covers(encoder)
-        self._anatomy = fast.anatomy(encoder)
+        self._anatomy, self._cached_depth = fast.anatomy(encoder), 0
         self._linear_layers, self._weight_names = linear_layers(encoder), set(encoder.state_dict())
 
     @classmethod
@@ -66,6 +67,21 @@ class Classifier(nn.Module):
     def is_stock(self) -> bool:
         """Whether the model still has just the weights of its architecture, and so can be saved."""
         return set(self.encoder.state_dict()) == self._weight_names
+
+    @property
+    def takes_fast_path(self) -> bool:
+        return self.fast_path and fast.anatomy(self.encoder) == self._anatomy
+
+    @contextmanager
+    def caching_lower_layers(self, depth: int) -> Iterator[None]:
+        """Within this, the first `depth` layers must not change. A CPU then runs them once for each input."""
+        if depth and self.takes_fast_path and self.device.type == "cpu":
+            self._cached_depth = min(depth, len(self.layers) - 1)
+            frozen.CACHE.start(nn.ModuleList([self.encoder.embeddings, *self.layers[: self._cached_depth]]))
+        try:
+            yield
+        finally:
+            self._cached_depth = 0
 
     def merge_adapters(self) -> None:
         """Fold whatever linear adapters a method added into the weights. The logits stay the same."""
@@ -123,6 +139,17 @@ class Classifier(nn.Module):
         pooled = getattr(output, "pooler_output", None)
         return output.last_hidden_state[:, 0] if pooled is None else pooled
 
+    def lower_states(self, sequences: Sequence[Tokens], depth: int) -> list[Tensor]:
+        """Return each sequence's (tokens, hidden) states after `depth` layers. It needs the fast path."""
+        source = frozen.CACHE if depth == self._usable_cached_depth() else fast
+        return source.lower_states(self.encoder, sequences, depth)
+
+    def fast_pooled(self, inputs: Sequence[Any], depth: int) -> Tensor:
+        """Return the pooled outputs of sequences or, with a `depth`, of their `lower_states`."""
+        states = fast.first_token_states(self.encoder, inputs, depth)
+        pooler = getattr(self.encoder, "pooler", None)
+        return states if pooler is None else pooler(states[:, None])
+
     def _pool_checkpointed(self, sequences: Sequence[Tokens]) -> Tensor:
         seed = int(torch.randint(2**62, ()))
 
@@ -134,8 +161,14 @@ class Classifier(nn.Module):
         return checkpoint(pool, use_reentrant=False, preserve_rng_state=False)
 
     def _pool(self, sequences: Sequence[Tokens]) -> Tensor:
-        if not self.fast_path or fast.anatomy(self.encoder) != self._anatomy:
+        if not self.takes_fast_path:
             return self.stock_pooled(pad(sequences, self.tokenizer.pad_token_id, self.device))
-        states = fast.first_token_states(self.encoder, sequences)
-        pooler = getattr(self.encoder, "pooler", None)
-        return states if pooler is None else pooler(states[:, None])
+        depth = self._usable_cached_depth()
+        return self.fast_pooled(self.lower_states(sequences, depth) if depth else sequences, depth)
+
+    def _usable_cached_depth(self) -> int:
+        """Dropout in the frozen layers, or a hook on the word embeddings, makes every pass differ."""
+        if not self._cached_depth or self.device.type != "cpu" or self.layers[0].training:
+            return 0
+        words = self.encoder.get_input_embeddings()
+        return 0 if words._forward_hooks or words._forward_pre_hooks else self._cached_depth

@@ -99,11 +99,11 @@ class Layout(NamedTuple):
     firsts: Tensor  # for each sequence, its first token
 
 
-def lay_out(lengths: np.ndarray, device: torch.device) -> Layout:
+def lay_out(lengths: np.ndarray, device: torch.device, spread: float = BLOCK_SPREAD) -> Layout:
     starts = lengths.cumsum() - lengths
     masks, slots, filled = [], [], []
     begin = 0
-    spread, alignment = (BLOCK_SPREAD, 1) if saves_arithmetic(device) else (0, GPU_ALIGNMENT)
+    spread, alignment = (spread, 1) if saves_arithmetic(device) else (0, GPU_ALIGNMENT)
     dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
     while begin < len(lengths):
         end = np.count_nonzero(lengths >= spread * lengths[begin])
@@ -199,15 +199,34 @@ def embed(encoder: Any, sequences: Sequence[Tokens]) -> Tensor:
     return dropout(tables.LayerNorm(x), tables.dropout.p if tables.training else 0.0)
 
 
-def first_token_states(encoder: Any, sequences: Sequence[Tokens]) -> Tensor:
-    """Compute `encoder(...).last_hidden_state[:, 0]`, of shape (sequences, hidden)."""
+def lower_states(encoder: Any, sequences: Sequence[Tokens], depth: int) -> list[Tensor]:
+    """Return each sequence's (tokens, hidden) states after the first `depth` layers.
+
+    On a CPU nothing is padded here, so that a sequence's states don't depend on what shares its batch.
+    """
     lengths = np.array([len(sequence.ids) for sequence in sequences])
+    order = np.argsort(-lengths, kind="stable")
+    layout = lay_out(lengths[order], encoder.device, spread=1)
+    x = embed(encoder, [sequences[index] for index in order])
+    for layer in layers_of(encoder)[:depth]:
+        x = finish_layer(x, attention(x, layer, layout, encoder.config.num_attention_heads), layer)
+    states = x.split(lengths[order].tolist())
+    return [states[index] for index in order.argsort()]
+
+
+def first_token_states(encoder: Any, inputs: Sequence[Any], depth: int = 0) -> Tensor:
+    """Compute `encoder(...).last_hidden_state[:, 0]`, of shape (sequences, hidden).
+
+    The inputs are sequences of tokens or, with a `depth`, their `lower_states` after so many layers.
+    """
+    lengths = np.array([len(each) if depth else len(each.ids) for each in inputs])
     order = np.argsort(-lengths, kind="stable")
     layout = lay_out(lengths[order], encoder.device)
     heads = encoder.config.num_attention_heads
-    *layers, last = layers_of(encoder)
+    *layers, last = layers_of(encoder)[depth:]
 
-    x = embed(encoder, [sequences[index] for index in order])  # (tokens, hidden)
+    ordered = [inputs[index] for index in order]
+    x = torch.cat(ordered).to(encoder.dtype) if depth else embed(encoder, ordered)  # (tokens, hidden)
     for layer in layers:
         x = finish_layer(x, attention(x, layer, layout, heads), layer)
     firsts = x.index_select(0, layout.firsts)

@@ -111,30 +111,31 @@ def train_classifier(
             if work.is_main:
                 np.savez(last_logits, **arrays)
 
-    with while_training or nullcontext():
-        history = train(
-            method,
-            len(training.items),
-            recipe,
-            work,
-            evaluate=dev_scores,
-            select=select,
-            before_restoring=save_last_logits,
-        )
-    classifier.merge_adapters()
+    with classifier.caching_lower_layers(recipe.frozen_layers):
+        with while_training or nullcontext():
+            history = train(
+                method,
+                len(training.items),
+                recipe,
+                work,
+                evaluate=dev_scores,
+                select=select,
+                before_restoring=save_last_logits,
+            )
+        classifier.merge_adapters()
+        started = time.perf_counter()
+        logits = {name: logits_of(part) for name, part in scored.items()}
+        speed = sum(map(len, logits.values())) / (time.perf_counter() - started)
+
     rows = {name: len(part.items) for name, part in parts.items()}
     result = Result(curve=history.curve, info={"best_step": history.best_step, "rows": rows, "cut": cut})
     if score_last and history.best_step not in (None, history.steps):
         with np.load(last_logits) as arrays:
             result.arrays |= arrays
-
-    started = time.perf_counter()
     for name, part in scored.items():
-        logits = logits_of(part)
-        result.arrays |= {f"{name}_logits": logits, f"{name}_labels": part.labels}
-        accuracy = (logits.argmax(1) == part.labels).mean()
+        result.arrays |= {f"{name}_logits": logits[name], f"{name}_labels": part.labels}
+        accuracy = (logits[name].argmax(1) == part.labels).mean()
         result.scores.append(Score(part.dataset, part.split, "accuracy", accuracy, part.subset))
-    speed = (sum(rows.values()) - rows["train"]) / (time.perf_counter() - started)
 
     def save(folder: Path) -> None:
         temperature = supported_temperature(result.arrays["dev_logits"], dev.labels)

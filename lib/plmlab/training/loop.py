@@ -53,13 +53,12 @@ def train(
     name = stage if work.keyed else f"{stage}-{signature(method, rows, recipe, work.seed)}"
     path = work.scratch / f"{name}.safetensors"
     method.to(devices.device())
-    if recipe.frozen_layers:
-        freeze_lower_layers(method, recipe.frozen_layers)
+    frozen = freeze_lower_layers(method, recipe.frozen_layers) if recipe.frozen_layers else []
     if devices.device().type == "mps":
         use_eager_attention(method)
     with sparse_embeddings(method):
         history = take_steps(
-            method, rows, recipe, work, path, evaluate, select, evaluate_start, before_restoring
+            method, frozen, rows, recipe, work, path, evaluate, select, evaluate_start, before_restoring
         )
     if devices.processes().is_main_process and not work.keyed:  # a further call is a further training
         checkpoint.drop_other_best(path)
@@ -78,6 +77,7 @@ def use_eager_attention(method: Any) -> None:
 
 def take_steps(
     method: Method[Any],
+    frozen: list[torch.nn.Module],
     rows: int,
     recipe: Recipe,
     work: Work,
@@ -124,7 +124,10 @@ def take_steps(
         rate = recipe.learning_rate * recipe.rate_factor(index, total)
         step = Step(index, total, index // per_epoch, rng, token_limit, rate)
         batch = rows_of_step(rows, recipe, work.seed, index)
-        method.train(recipe.dropout)
+        method.train(bool(recipe.dropout))
+        if recipe.dropout == "unfrozen":
+            for module in frozen:
+                module.training = False
         unread.append((step, take_step(method, batch, step, recipe, work.seed, optimizer, scaler)))
         history.steps += 1
         scoring = history.steps % (recipe.evaluate_every or per_epoch) == 0 or history.steps == total

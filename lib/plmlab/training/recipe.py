@@ -30,8 +30,8 @@ class Recipe(Settings):
     schedule: Literal["constant", "linear", "inverse_sqrt"] = "linear"
     """What the rate does after warm-up."""
     clip_norm: PositiveFloat | None = 1.0
-    dropout: bool = True
-    """False trains without the model's dropout."""
+    dropout: bool | Literal["unfrozen"] = True
+    """False trains without the model's dropout, and "unfrozen" without that of the frozen layers."""
     frozen_layers: NonNegativeInt = 0
     """So many of the lowest layers are not trained, and with them the embeddings."""
     sum_of_means: PositiveInt | None = None
@@ -83,7 +83,7 @@ class Recipe(Settings):
             "summed means of": self.sum_of_means,
         }
         extras = [f"{name} {value:g}" for name, value in optional.items() if value]
-        extras += [] if self.dropout else ["no dropout"]
+        extras += {True: [], False: ["no dropout"], "unfrozen": ["no dropout in frozen layers"]}[self.dropout]
         extras += ["last checkpoint"] if self.checkpoint == "last" else []
         rate = f"rate {self.learning_rate:g} {self.schedule}"
         return ", ".join([self.optimizer, rate, f"batch {self.batch_size}", length, *extras])

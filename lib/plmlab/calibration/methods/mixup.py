@@ -5,10 +5,16 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from plmlab.calibration.mixing import logits_of_mixed_words, mix, mixed_loss, reversed_within
+from plmlab.calibration.mixing import (
+    logits_of_mixed_states,
+    logits_of_mixed_words,
+    mix,
+    mixed_loss,
+    reversed_within,
+)
 from plmlab.models.inputs import Item, on_device
 from plmlab.training.finetuning import FineTuning
 from plmlab.training.method import Step
@@ -27,7 +33,8 @@ class Mixup(FineTuning):
     name = "mixup"
     sparse_embeddings = True
     a: PositiveFloat = 0.4  # λ is drawn from Beta(a, a)
-    layer: Literal["sentence", "words"] = "sentence"  # what is mixed: sentence vectors or word embeddings
+    # What is mixed: sentence vectors, word embeddings, or the output of the layer with this number.
+    layer: Literal["sentence", "words"] | PositiveInt = "sentence"
     alpha = 0.0  # the targets are not smoothed
 
     def groups(self, rows: list[int], step: Step) -> list[Pair]:
@@ -41,7 +48,7 @@ class Mixup(FineTuning):
 
     def tokens(self, group: Pair) -> int:
         lengths = [item.tokens for item in group.items]
-        return len(lengths) * max(lengths) if self.layer == "words" else sum(lengths)
+        return sum(lengths) if self.layer == "sentence" else len(lengths) * max(lengths)
 
     def loss(self, groups: Sequence[Pair], step: Step) -> tuple[Tensor, float]:
         items = [item for pair in groups for item in pair.items]
@@ -51,6 +58,8 @@ class Mixup(FineTuning):
         lam = on_device(shares, self.classifier.device)
         if self.layer == "words":
             logits = logits_of_mixed_words(self.classifier, items, partners, shares)
-        else:
+        elif self.layer == "sentence":
             logits = mix(self.classifier(items, step.token_limit), j, lam)
+        else:
+            logits = logits_of_mixed_states(self.classifier, items, partners, shares, self.layer)
         return mixed_loss(logits, self.classifier.labels(items), j, lam, self.alpha), len(items)

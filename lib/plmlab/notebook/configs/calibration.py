@@ -35,8 +35,8 @@ class CalibrationConfig(DataConfig):
     """The share of the target that label smoothing takes from the gold class."""
     mixup_a: PositiveFloat = 0.4
     """Mixup draws λ from Beta(a, a)."""
-    mixup_layer: Literal["sentence", "words"] = "sentence"
-    """What random Mixup mixes: sentence vectors or word embeddings."""
+    mixup_layer: Literal["sentence", "words"] | PositiveInt = "sentence"
+    """What random Mixup mixes: sentence vectors, word embeddings, or the states after so many layers."""
     bins: Annotated[int, Field(ge=1, le=1000)] = 10
     """The number of bins of the calibration error."""
 

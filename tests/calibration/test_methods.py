@@ -11,6 +11,7 @@ from plmlab.calibration.methods.mixup import Mixup, Pair
 from plmlab.calibration.methods.mixup_smoothing import SmoothedMixup
 from plmlab.calibration.methods.smoothing import Smoothing
 from plmlab.data import Choice, Data, Labelled
+from plmlab.errors import InputError
 from plmlab.metrics.temperature import ABSENT
 from plmlab.models.classifier import Classifier, sequences_of
 from plmlab.models.inputs import Format
@@ -93,7 +94,27 @@ def test_word_mixup_equals_mixing_embeddings_by_hand():
     torch.testing.assert_close(loss / count, expected)
 
 
-@pytest.mark.parametrize("layer", ["sentence", "words"])
+def test_hidden_mixup_equals_mixing_a_stock_layers_output():
+    classifier, items = prepared(TEXTS)
+    weights = torch.tensor([[0.7, 0.3], [0.4, 0.6]])
+    hook = classifier.layers[0].register_forward_hook(
+        lambda _, __, x: torch.einsum("ij,jth->ith", weights, x)
+    )
+    logits = classifier.head(classifier.stock_pooled(classifier.embedded(sequences_of(items[:2]))))
+    hook.remove()
+    method = Mixup.using(layer=1).build(classifier, items)
+    loss, count = method.loss([Pair(items[:2], np.array([0.7, 0.6]))], step())
+    torch.testing.assert_close(loss / count, F.cross_entropy(logits, weights @ torch.eye(3)[:2]))
+
+
+def test_mixing_above_the_last_layer_is_refused():
+    classifier, items = prepared(TEXTS)
+    method = Mixup.using(layer=2).build(classifier, items)
+    with pytest.raises(InputError, match="after layer 2 needs"):
+        method.loss(method.groups([0, 1], step()), step())
+
+
+@pytest.mark.parametrize("layer", ["sentence", "words", 1])
 def test_mixup_pairs_like_questions_and_ignores_how_a_batch_is_cut(layer):
     classifier, items = prepared(QUESTIONS)
     method = SmoothedMixup.using(layer=layer).build(classifier, items)

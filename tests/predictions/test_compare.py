@@ -189,11 +189,11 @@ def test_the_seeds_and_rows_that_it_asks_for_do_settle_the_case():
     assert 0.7 < np.mean([gap(seeds, rows).verdict == "supported" for _ in range(300)]) < 0.9
 
 
-def store(out, method, skill, seed, version="first", finished="2026-01-01"):
+def store(out, method, skill, seed, version="first", finished="2026-01-01", **data):
     """Store a run as if it had trained on that version of a user's file."""
     name, identity = f"{method}-obqa-seed{seed}-0{version[0]}", {"model": "m", "method": method}
     header = {"id": name, "study": "cet", "kind": "Toy", "identity": identity}
-    header["settings"] = identity | {"seed": seed, "data": {"name": "mine.csv", "own": {}}}
+    header["settings"] = identity | {"seed": seed, "data": {"name": "mine.csv", "own": {}} | data}
     header["provenance"] = {"finished": finished, "inputs": {"mine.csv": version, method: f"code {seed}"}}
     arrays = {"test_logits": logits_of(skill, seed), "test_labels": LABELS}
     write_record(out / "runs" / "cet" / name, header, Result(arrays=arrays))
@@ -213,6 +213,16 @@ def test_seeds_of_different_versions_of_a_file_are_never_pooled(report, tmp_path
     found = report("cet", "finetune", out=tmp_path)
     assert found["a"] == report(system(1.5, range(3)), system(0.5, range(3)))["a"]
     assert found["summary"].startswith("The data differ: A and B saw different rows of mine.csv.")
+
+
+def test_seeds_may_each_draw_their_rows_of_a_named_data_set(report, tmp_path):
+    for method, seed in product(("cet", "finetune"), range(3)):
+        store(tmp_path / "named", method, 0.5, seed, f"rows {seed}", draw=seed, own=None)
+        store(tmp_path / "file", method, 0.5, seed, f"rows {seed}", draw=seed)
+    found = report("cet", "finetune", out=tmp_path / "named")
+    assert (found["seeds"], found["data_differ"]) == (3, None)
+    with pytest.raises(InputError, match="more than their seeds"):
+        report("cet", "finetune", out=tmp_path / "file")
 
 
 def test_stored_runs_are_found_by_id_pattern_or_folder(report, tmp_path):

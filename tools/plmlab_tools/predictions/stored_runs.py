@@ -19,9 +19,15 @@ logger = logging.getLogger(__name__)
 
 
 def without_seeds(settings: Any) -> Any:
-    if isinstance(settings, dict):
-        return {name: without_seeds(value) for name, value in settings.items() if name != "seed"}
-    return settings
+    """Drop the seeds, and the draws of a named data set. A file's draws would hide a change of the file."""
+    if not isinstance(settings, dict):
+        return settings
+    dropped = ("seed", "draw") if settings.get("own") is None else ("seed",)
+    return {name: without_seeds(value) for name, value in settings.items() if name not in dropped}
+
+
+def draws_of(record: Record) -> list[int]:
+    return [data.get("draw", 0) for data in data_settings(record.settings)]
 
 
 def data_settings(settings: Any) -> Iterator[dict[str, Any]]:
@@ -57,7 +63,8 @@ def seeds_of(name: str, folders: Sequence[Path]) -> list[Record]:
             "Give more of the id."
         )
     newest = {record.seed: record for record in records}
-    stale = [record for record in newest.values() if changed_data(record, records[-1])]
+    same_draw = [record for record in newest.values() if draws_of(record) == draws_of(records[-1])]
+    stale = [record for record in same_draw if changed_data(record, records[-1])]
     if stale:
         raise InputError(
             f"The seeds of {name!r} saw different versions of {listed(changed_data(stale[0], records[-1]))}: "

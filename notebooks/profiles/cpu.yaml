@@ -4,43 +4,54 @@
 01_data_inspection:
   auto_rows: {}
 
-03_cet:
+# One seed of each method with MiniLM, which shows that it runs.
+03_cet_baselines:
   auto_rows: {}
-  epochs: 1
+  seeds: [10]
   batch_size: 32
   learning_rate: 1.0e-4
   recipe: {warmup: 0.1, head_learning_rate: 1.0e-2, evaluate_every: 89, checkpoint: last}
-
-03_cet_baselines:
-  seeds: [10]
   rivals: [bss, r3f, mixout, recadam:midpoint=15, childtune_f, childtune_d, reinit:layers=1, noisytune]
 
-# Primary: CET beats fine-tuning on CommonsenseQA (10 seeds) and on OpenBookQA (6), and beats random references on
-# CommonsenseQA (5). The metric is accuracy on the dev and test rows together.
-# Controls (5 seeds): fine-tuning beats a model that is blind to the question, and one trained on half of the rows.
-# The runs with `further_seeds` are exploratory.
+# Primary (5 seeds): CET with the weight 0.7 beats fine-tuning, and beats its references as ordinary rows of the same weight.
+# The metric is accuracy on the dev and test rows together, at the last step. CET with the published 0.9 is exploratory.
+# Controls: fine-tuning overfits, and beats the untrained model. A pilot on the dev rows of seed 9 passed both.
 03_cet_training:
-  dataset: [csqa, obqa]
-  seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
-  methods: [finetune, cet, blind, half]
-  controls: [random]
-  seed_limits: {obqa: 6, random: 5, blind: 5, half: 5}
+  dataset: [csqa]
+  model: FacebookAI/roberta-base
+  auto_rows: {train: 1700}
+  redraw: true
+  seeds: [20, 21, 22, 23, 24]
+  methods: [finetune, cet:w0=0.7, augmentation:w0=0.7, cet]
+  controls: []
+  shared_epochs: 1
+  epochs: 4
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.05, head_learning_rate: 1.0e-3, frozen_layers: 8, dropout: false, checkpoint: last}
   further_seeds: [0, 1]
-  transfer: [arc_easy, arc_challenge]
-  cloze_model: distilbert/distilroberta-base
-  cloze_head_dropout: true
-  cloze_recipe: {learning_rate: 3.0e-5, head_learning_rate: null, evaluate_every: null, checkpoint: best}
   # Hours by itself, and 12 GB. To leave it out: --set large_model=
   large_model: FacebookAI/roberta-large
   large_recipe:
     epochs: 2
     steps: 388  # an epoch and a quarter
-    batch_size: 16
     learning_rate: 1.0e-5
+    head_learning_rate: 1.0e-2
+    warmup: 0.1
     beta2: 0.98
-    dropout: false
-    evaluate_every: null
+    frozen_layers: 0
     checkpoint: best
+
+# Exploratory, with `further_seeds`.
+03_cet_training_analysis:
+  dataset: [obqa]
+  auto_rows: {}
+  epochs: 1
+  batch_size: 32
+  learning_rate: 3.0e-5
+  recipe: {warmup: 0.1}
+  transfer: [arc_easy, arc_challenge]
+  cloze_model: distilbert/distilroberta-base
+  cloze_head_dropout: true
 
 02_reference_retrieval:
   similarity: spacy

@@ -173,8 +173,8 @@ def test_one_cell_of_notebook_03_puts_it_beside_cet(tmp_path, monkeypatch):
             exec(f"{CELL}\nyours = [Damped.using(share=0)]" if "yours = []" in source else source, names)
     scores, gains = (pd.read_csv(tmp_path / f"results/smoke/cet_{name}.csv") for name in ("accuracy", "gain"))
     assert scores["method"].tolist() == ["Untrained (cosine)", "Fine-tuning", "CET", "Your Damped share=0"]
-    assert gains.set_index("CET against").loc["Your Damped share=0", ["low", "high"]].notna().all()
-    assert ("OpenBookQA", "Your Damped share=0") in names["gains"]  # the figure's rows
+    assert gains.set_index("against").loc["Your Damped share=0", ["low", "high"]].notna().all()
+    assert ("OpenBookQA", "CET", "Your Damped share=0") in names["gains"]  # the figure's rows
     # The notebook's plain loop has references to mix, and learns.
     assert (names["neighbours"] >= 0).any()
     assert np.mean(names["losses"]) < 0.7 * np.log(4)

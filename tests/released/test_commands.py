@@ -31,6 +31,8 @@ SELECTED = {
     "07": "07 grounded generation long_input knowledge",
     "08": "08 report",
 }
+# The changelog's upgrade step for the committed runs that others have replaced.
+SUCCESSORS = {"cet-csqa-all-MiniLM": "cet-w0=0.7", "finetune-csqa-all-MiniLM": "finetune-rows=1700-start"}
 ON_FILES = ("predict", "calibrate", "compare", "ask", "runs", "reproduce")
 
 
@@ -174,6 +176,7 @@ def test_a_pages_commands_on_files_and_runs_work_in_their_order(page, folder, pl
                 shutil.copyfile(RELEASES["0.2.0"] / "stored" / "predicted_labels.csv", name)
         # A tiny run stands in for the committed one, which would train for minutes.
         stand_ins = {"RUN": run_id, "cet-obqa-all-MiniLM-L6-v2-seed10": run_id, "~/data": "data"}
+        stand_ins |= SUCCESSORS
         printed = plmlab(*(stand_ins.get(word, word) for word in words))
 
         if "--output" in words:

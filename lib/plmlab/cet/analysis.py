@@ -1,7 +1,8 @@
 """What the study's notebooks read from their records, and how they name a run."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from plmlab.cet.references import gold_answers
 from plmlab.cet.untrained import CosineRun
 from plmlab.data import Choice, Data
 from plmlab.metrics.temperature import ABSENT, supported_temperature
+from plmlab.training.run import Run
 from plmlab.training.store.record import Record
 
 UNTRAINED = "Untrained (cosine)"
+STOPPED = "Stopped early"  # after the epochs that all methods share
 FURTHER_METHODS = {
     "augmentation": "Augmentation",
     "lora": "LoRA",
@@ -79,6 +82,13 @@ def with_shared_start(run: ChoiceRun, epochs: int) -> ChoiceRun:
     return run.replace(start=run.replace(method="finetune", recipe=recipe, keep=True))
 
 
+def whole_curve(run: ChoiceRun, records: Mapping[Run, Record]) -> list[dict[str, float]]:
+    """Return the run's curve after that of its shared start, from which the epochs are then counted."""
+    before = records[run.start].curve if run.start else []
+    done = before[-1]["epoch"] if before else 0
+    return [*before, *(point | {"epoch": done + point["epoch"]} for point in records[run].curve)]
+
+
 def half_of(data: Data) -> Data:
     """Return the data set with half of its training rows. A published set need not be downloaded for that."""
     is_published = data.name in published.TRAINING_ROWS and not (data.sample or data.is_local)
@@ -114,6 +124,19 @@ def question_with_references(rows: Sequence[Choice], row: int, neighbours: Itera
     return pd.DataFrame({"role": roles, "question": questions, "gold answer": gold_answers(shown)})
 
 
+def set_up_of(record: Record) -> str:
+    """Name a run's model, with its limit on training rows and its frozen layers if it has any."""
+    recipe = record.settings.get("recipe")
+    counts = (
+        {"rows": record.settings["data"].get("train"), "frozen layers": recipe.get("frozen_layers")}
+        if recipe
+        else {}
+    )
+    return ", ".join(
+        [record.identity.model, *(f"{count:,} {name}" for name, count in counts.items() if count)]
+    )
+
+
 def paper_table(records: Iterable[Record]) -> pd.DataFrame:
     """Return the paper's accuracy table, with our test accuracy under each method's published row.
 
@@ -122,8 +145,9 @@ def paper_table(records: Iterable[Record]) -> pd.DataFrame:
     # For each method, (model, variant) and data set: the accuracy of each seed.
     ours: dict[str, dict[tuple[str, str], dict[str, list[float]]]] = defaultdict(dict)
     for record in records:
-        model, method, data, variant = record.identity
+        _, method, data, variant = record.identity
         if data in published.TITLES:
+            model, variant = set_up_of(record), re.sub(r"(^|,)(rows|start)=[^,]*", "", variant)
             correct = record.arrays["test_logits"].argmax(1) == record.arrays["test_labels"]
             ours[method].setdefault((model, variant), {}).setdefault(data, []).append(100 * correct.mean())
 

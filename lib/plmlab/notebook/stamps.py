@@ -18,12 +18,17 @@ SPLIT_NAME = re.compile(r"train(ing)?|dev|val(id(ation)?)?|test|data", re.IGNORE
 def stamp_of(profile: str, sources: Sequence[Run | Input]) -> str:
     """Return the line under a table or figure that names its profile, models, data and number of seeds."""
     runs = [source for source in sources if isinstance(source, Run)]
-    models = [run.identity().model for run in runs]
+    models = [describe_model(run) for run in runs]
     models += [source.label for source in sources if not isinstance(source, Run | Data)]
     parts = {"profile": [profile], "model": models, "data": describe_data(data_of(sources))}
     named = [f"{name}: {', '.join(dict.fromkeys(values))}" for name, values in parts.items() if values]
     trained = [run for run in runs if run.trains]
     return " · ".join([*named, count_seeds(trained)] if trained else named)
+
+
+def describe_model(run: Run) -> str:
+    frozen = getattr(getattr(run, "recipe", None), "frozen_layers", 0)
+    return run.identity().model + (f" ({frozen} frozen layers)" if frozen else "")
 
 
 def count_seeds(runs: Sequence[Run]) -> str:

@@ -201,7 +201,7 @@ class CetConfig(CetSettings):
     shared_epochs: NonNegativeInt = 0
     """Epochs of plain fine-tuning that all methods share, before their own `epochs`."""
     large_model: str = ""
-    """A larger model to train on OpenBookQA, with one seed."""
+    """A larger model to train on all of OpenBookQA, with one seed."""
     large_recipe: RecipeChanges = {}
     """Where its recipe differs."""
 
@@ -213,14 +213,21 @@ class CetConfig(CetSettings):
 
     def check_changes(self, changed: Mapping[str, Any]) -> None:
         super().check_changes(changed)
-        if "obqa" not in self.dataset:
-            refuse(changed, ["large_model"], "it is for obqa, which `dataset` lacks. Set `model` instead")
+        if not self.replicates:
+            refuse(changed, ["large_model"], "it is for the paper's data sets. Set `model` instead")
         if not self.large_model:
             refuse(changed, ["large_recipe"], "there is no `large_model`")
         if not self.uses_references():
             refuse(changed, ["k", "w0", "threshold", "encoder"], "it is CET's, and `methods` lacks cet")
         if self.threshold >= 1:
             refuse(changed, ["encoder"], IDENTICAL_ANSWERS)
+
+    @property
+    def replicates(self) -> bool:
+        """Whether a data set is one of the paper's, so that its table and its model belong beside ours."""
+        from plmlab.cet.published import TITLES
+
+        return any(name in TITLES for name in self.dataset)
 
     def uses_references(self) -> bool:
         for method in [*self.methods, *self.controls]:

@@ -3,7 +3,8 @@
 
 # The report's Tables 1 to 3 with its own models. The pilot was plain RoBERTa on SNLI with seed 9, and had dropout in the frozen
 # layers too. On the dev rows its accuracy was 81.7%, its temperature 1.13, and its ECE 3.0 against a floor of 1.4.
-# Mixup blends the input of the first layer that is trained, since frozen layers could not adapt to blended words.
+# Mixup blends the input of the first layer that is trained, since frozen layers could not adapt to blended words. On seed 9 it
+# learns (dev accuracy 80.4%), in about 20 minutes of one core with bfloat16.
 # Primary (RoBERTa on SNLI, 5 seeds, at the checkpoint of least dev loss): temperature scaling lowers ECE in domain and outside
 # it; ECE is higher out of domain; label smoothing raises ECE in domain, and lowers it outside; Mixup costs accuracy, and raises
 # ECE, in domain; and at the smoothed model's confidence the plain model has the lower ECE out of domain. The other blocks get one seed.

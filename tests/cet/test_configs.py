@@ -61,7 +61,8 @@ def test_a_setting_for_data_or_a_method_that_is_not_run_is_refused(settings, cau
 
 
 def test_epochs_reach_the_recipe_and_seed_limits_the_seeds():
-    config = CetConfig.load("cpu", epochs=7, settings={"recipes.obqa.batch_size": 8})
+    settings = {"recipes.obqa.batch_size": 8, "seed_limits": {"obqa": 6, "half": 5}}
+    config = CetConfig.load("paper", epochs=7, batch_size=32, seeds=list(range(10, 20)), settings=settings)
     assert [(r.epochs, r.batch_size) for r in map(config.recipe_for, ["csqa", "obqa"])] == [(7, 32), (7, 8)]
     assert config.seeds_for("obqa", "cet") == [10, 11, 12, 13, 14, 15]
     assert config.seeds_for("obqa", "half") == [10, 11, 12, 13, 14]

@@ -1,6 +1,5 @@
 """What the study's notebooks read from their records, and how they name a run."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -126,15 +125,11 @@ def question_with_references(rows: Sequence[Choice], row: int, neighbours: Itera
 
 def set_up_of(record: Record) -> str:
     """Name a run's model, with its limit on training rows and its frozen layers if it has any."""
-    recipe = record.settings.get("recipe")
-    counts = (
-        {"rows": record.settings["data"].get("train"), "frozen layers": recipe.get("frozen_layers")}
-        if recipe
-        else {}
-    )
-    return ", ".join(
-        [record.identity.model, *(f"{count:,} {name}" for name, count in counts.items() if count)]
-    )
+    model, recipe = record.identity.model, record.settings.get("recipe")
+    if not recipe:  # the untrained baseline
+        return model
+    counts = {"rows": record.settings["data"].get("train"), "frozen layers": recipe.get("frozen_layers")}
+    return ", ".join([model, *(f"{count:,} {name}" for name, count in counts.items() if count)])
 
 
 def paper_table(records: Iterable[Record]) -> pd.DataFrame:
@@ -147,7 +142,10 @@ def paper_table(records: Iterable[Record]) -> pd.DataFrame:
     for record in records:
         _, method, data, variant = record.identity
         if data in published.TITLES:
-            model, variant = set_up_of(record), re.sub(r"(^|,)(rows|start)=[^,]*", "", variant)
+            model = set_up_of(record)
+            variant = ",".join(
+                part for part in variant.split(",") if not part.startswith(("rows=", "start="))
+            )
             correct = record.arrays["test_logits"].argmax(1) == record.arrays["test_labels"]
             ours[method].setdefault((model, variant), {}).setdefault(data, []).append(100 * correct.mean())
 

@@ -169,21 +169,27 @@
   pair_limits: []
   translation_recipe: {steps: 120, dropout: false, evaluate_every: 10}
 
-# Primary (5 seeds), trained on SNLI: temperature scaling lowers ECE, in domain and outside it together; ECE is higher on
-# MNLI; label smoothing lowers it there; Mixup costs accuracy on SNLI. ECE has ten bins of equal width, and both metrics are
-# on the test rows. Word-level Mixup is exploratory.
-# Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor.
-# It scores the last checkpoint, since the one of least dev loss is chosen for not being too sure.
+# Primary (RoBERTa on SNLI, 5 seeds, at the checkpoint of least dev loss): temperature scaling lowers ECE in domain and outside
+# it; ECE is higher out of domain; label smoothing raises ECE in domain, and lowers it outside; Mixup costs accuracy, and raises
+# ECE, in domain; and at the smoothed model's confidence the plain model has the lower ECE out of domain. The rest get one seed.
+# Controls, on the dev rows: the plain model's fitted temperature is above 1, and its ECE is above the floor. A pilot on seed 9,
+# with dropout in the frozen layers too, had a temperature of 1.13, and an ECE of 3.0 against a floor of 1.4.
+# Mixup blends the input of the first layer that is trained, since frozen layers could not adapt to blended words.
 04_calibration:
-  dataset: [snli]
-  auto_rows: {dev: 3000}
-  methods: [finetune, smoothing, mixup, mixup:layer=words]
-  seeds: [10, 11, 12, 13, 14]
-  seed_limits: {mixup:layer=words: 1}
+  dataset: [snli, qqp]
+  model: [FacebookAI/roberta-base]
+  auto_rows: {dev: 2000}
+  methods: [finetune, smoothing, mixup, mixup_smoothing]
+  mixup_layer: 8
+  seeds: [20, 21, 22, 23, 24]
+  seed_limits: {qqp: 1}
   epochs: 2
   batch_size: 32
-  learning_rate: 2.0e-4
-  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, evaluate_every: 1126, checkpoint: last}
+  learning_rate: 5.0e-5
+  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, frozen_layers: 8, dropout: unfrozen}
+  recipes:
+    FacebookAI/roberta-base: {weight_decay: 0.1}
+  score_last: true
   bert_seeds: true
   # Hours by themselves. To leave them out: --set larger={}
   larger:

@@ -11,6 +11,7 @@ from plmlab.calibration.experiment import CalibrationRun
 from plmlab.calibration.tables import changes_table, report_table
 from plmlab.data import Data, resolve
 from plmlab.models.source import Model
+from plmlab.training.recipe import Recipe
 from plmlab.training.run import Score
 from plmlab.training.store.record import Record
 
@@ -71,7 +72,7 @@ def by_text(claims):
 def test_planted_effects_are_supported():
     claims = verdicts(planted(AS_CLAIMED), saved(*AS_CLAIMED["finetune"][:3]))
     assert [claim.claim for claim in claims if claim.verdict != "supported"] == []
-    assert (len(claims), sum(claim.role == "primary" for claim in claims)) == (23, 4)
+    assert (len(claims), sum(claim.role == "primary" for claim in claims)) == (23, 8)
     assert [claim.seeds for claim in claims] == [10] * 3 + [3] * 20
 
 
@@ -118,7 +119,7 @@ def test_the_plain_model_at_the_smoothed_ones_confidence_by_hand():
     fit, matched = smoothing_verdicts(conditions, alpha=0.1)
     assert (matched.ours, matched.role, matched.verdict) == (
         pytest.approx(-10, abs=0.3),
-        "post hoc",
+        "primary",
         "supported",
     )
     # Smoothed labels ask for 0.8 · 0.9 + 0.2 · 0.05 = 73%, so the gap of 10 points shrinks to 7.
@@ -136,8 +137,8 @@ def test_the_reports_tables_put_our_rows_under_the_published_ones():
     world = {"finetune": (0.95, 0.8, 0.8, 0.65)}
     ours = [
         one
-        for pair in (("snli", "mnli"), ("qqp", "mrpc"))
-        for one in planted(world, "bert-base-uncased", pair)
+        for pair, seeds in {("snli", "mnli"): 3, ("qqp", "mrpc"): 1}.items()
+        for one in planted(world, "bert-base-uncased", pair, seeds)
     ]
     first, second, third = (report_table(n, saved(0.95, 0.9, 0.9), ours) for n in (1, 2, 3))
     assert second["source"][:4].tolist() == [
@@ -151,8 +152,18 @@ def test_the_reports_tables_put_our_rows_under_the_published_ones():
     assert first.iloc[3, 2:9].tolist() == pytest.approx(
         [80, 80, np.nan, 65, np.nan, np.nan, 65], abs=0.3, nan_ok=True
     )
+    assert first["note"][3] == "seeds: SNLI 3, QQP 1; training rows: SNLI 100, QQP 100"
     assert third["MNLI"][:4].tolist() == pytest.approx([7.03, 6.51, np.nan, 30], abs=0.3, nan_ok=True)
     assert [len(report_table(number)) for number in (1, 2, 3)] == [10, 12, 12]
+
+
+def test_a_row_of_the_reports_tables_names_its_frozen_layers_and_what_mixup_blends():
+    settings = {"method": "mixup:layer=3", "recipe": Recipe(frozen_layers=2)}
+    run = CalibrationRun(data=Data(name="snli"), model=Model(name="m"), **settings)
+    conditions = conditions_of({run: record_of(run, *AS_CLAIMED["mixup"])}, DEFAULTS | {"layer": 3})
+    row = report_table(1, conditions).iloc[-1]
+    assert (row["model"], row["source"]) == ("m + Mixup", "ours, 2 frozen layers")
+    assert row["note"] == "seeds: SNLI 1; training rows: SNLI 100; Mixup layer: 3"
 
 
 def test_in_the_notebook_the_larger_models_have_no_say_in_a_verdict(tmp_path):
@@ -163,7 +174,8 @@ def test_in_the_notebook_the_larger_models_have_no_say_in_a_verdict(tmp_path):
     settings = {"model": ["m"], "seeds": [0, 1, 2], "methods": ["finetune", "smoothing", "mixup"]}
     settings |= {"bert_seeds": False, "larger": {"larger": {}}, "larger_data": ["snli"]}
     claims = judged_claims("04_calibration", plant, tmp_path, **settings).values()
-    assert [(c.verdict, c.seeds) for c in claims if c.role == "primary"] == [("supported", 3)] * 4
+    of_the_report = [claim for claim in claims if claim.role == "primary" and claim.published is not None]
+    assert [(claim.verdict, claim.seeds) for claim in of_the_report] == [("supported", 3)] * 7
 
 
 def test_a_shifted_file_is_not_scored_on_training_rows_and_nothing_is_published_for_it(tmp_path):

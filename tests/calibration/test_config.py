@@ -1,5 +1,7 @@
 """The settings of notebook 04: the runs that they stand for, and those that are refused before training."""
 
+from collections import Counter
+
 import pytest
 
 from plmlab.errors import InputError
@@ -44,6 +46,18 @@ def test_the_grid_by_hand():
     words = "mixup:layer=words"
     expected = [("finetune", 0), ("finetune", 1), ("guided", 0), ("finetune", 7), (words, 0), (words, 1)]
     assert config.grid() == [("m", "snli", *run) for run in expected]
+
+
+def test_the_lowest_seed_limit_of_a_runs_model_data_set_and_method_holds():
+    settings = {"model": ["m", "n"], "dataset": ["snli", "qqp"], "methods": ["mixup"], "seeds": [5, 6, 7, 8]}
+    config = CalibrationConfig.load("quick", seed_limits={"mixup": 3, "n": 2, "qqp": 1}, **settings)
+    counts = Counter((model, dataset) for model, dataset, _, _ in config.grid())
+    assert counts == {("m", "snli"): 3, ("m", "qqp"): 1, ("n", "snli"): 2, ("n", "qqp"): 1}
+
+
+def test_the_larger_models_take_a_named_mixup_layer_but_no_numbered_one():
+    configs = [CalibrationConfig.load("cpu", mixup_layer=layer) for layer in ("words", 4)]
+    assert [config.for_larger_models().mixup_layer for config in configs] == ["words", "sentence"]
 
 
 def test_a_data_sets_hyperparameters_win_over_a_models():

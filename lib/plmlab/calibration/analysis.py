@@ -224,6 +224,13 @@ def by_task(conditions: Iterable[Condition]) -> dict[tuple[str, str], dict[str, 
     return dict(tasks)
 
 
+def with_most_seeds(conditions: Iterable[Condition]) -> list[Condition]:
+    """Leave out the tasks that have fewer seeds than another. They fill the tables, and carry no verdict."""
+    tasks = [list(task.values()) for task in by_task(conditions).values()]
+    seeds = [max(len(condition.records) for condition in task) for task in tasks]
+    return [one for task, count in zip(tasks, seeds, strict=True) if count == max(seeds) for one in task]
+
+
 def calibration_scores(record: Record, bins: int) -> Iterator[Score]:
     """Yield the record's ECE, NLL and Brier score for runs.csv, without and with temperature scaling."""
     as_trained = Condition({record.seed: record}, bins=bins)

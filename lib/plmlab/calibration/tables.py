@@ -195,13 +195,19 @@ def our_row(conditions: Sequence[Condition], columns: dict[str, tuple[str, Measu
             if measure == "ece":
                 floors.append(f"{condition.score('floor', part).value:.1f}")
 
-    notes = [f"seeds: {min(len(condition.records) for condition in conditions)}"]
+    seeds = [f"{title(one.trained_on)} {len(one.records)}" for one in conditions]
+    notes = [f"seeds: {', '.join(seeds)}"]
     if floors:
         notes.append(f"floor: {', '.join(floors)}")
-    if "rows" in conditions[0].first.info:  # saved logits were trained elsewhere, and have no count
-        sizes = [f"{title(one.trained_on)} {one.first.info['rows']['train']:,}" for one in conditions]
-        notes.append(f"training rows: {', '.join(sizes)}")
     if conditions[0].model == ZHOU_ET_AL:
         notes.append("not our training; MNLI is probably in domain for them")
         return {"source": "Zhou et al.'s saved logits", **row, "note": "; ".join(notes)}
-    return {"source": "ours", **row, "note": "; ".join(notes)}
+
+    sizes = [f"{title(one.trained_on)} {one.first.info['rows']['train']:,}" for one in conditions]
+    notes.append(f"training rows: {', '.join(sizes)}")
+    settings = conditions[0].first.settings
+    if "layer" in settings["method"]["settings"]:
+        notes.append(f"Mixup layer: {settings['method']['settings']['layer']}")
+    frozen = settings["recipe"].get("frozen_layers")
+    source = f"ours, {frozen} frozen layers" if frozen else "ours"
+    return {"source": source, **row, "note": "; ".join(notes)}

@@ -1,6 +1,7 @@
 """The settings of notebook 04."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
@@ -75,7 +76,7 @@ class CalibrationConfig(DataConfig):
     """How your file writes its answers, where that is ambiguous."""
 
     seed_limits: dict[str, PositiveInt] = {}
-    """Fewer seeds for a method, as in {"guided": 3}."""
+    """Fewer seeds for a method, a model or a data set, as in {"guided": 3}."""
     more_seeds: list[NonNegativeInt] = []
     """Further seeds for the methods in `more_seeds_for`, on the first model and data set."""
     more_seeds_for: list[str] = ["finetune", "smoothing", "mixup"]
@@ -103,7 +104,8 @@ class CalibrationConfig(DataConfig):
     def check_changes(self, changed: Mapping[str, Any]) -> None:
         """Refuse a setting that was changed although no run would read it."""
         super().check_changes(changed)
-        names = {method.partition(":")[0].strip() for method in self.methods if isinstance(method, str)}
+        methods = [method for method in self.methods if isinstance(method, str)]
+        names = {method.partition(":")[0].strip() for method in methods}
         if self.other_layer:
             names.add("mixup")
         if self.larger_models:
@@ -124,7 +126,7 @@ class CalibrationConfig(DataConfig):
         valid_keys = {
             "recipes": [*self.model, *self.dataset],
             "shifted": [*self.dataset, *(self.larger_data if self.larger_models else [])],
-            "seed_limits": [method for method in self.methods if isinstance(method, str)],
+            "seed_limits": [*self.model, *self.dataset, *methods],
         }
         for setting in changed.keys() & valid_keys.keys():
             added = getattr(self, setting).keys() - getattr(self.load(self.profile), setting).keys()
@@ -146,9 +148,11 @@ class CalibrationConfig(DataConfig):
         return {"alpha": self.alpha, "a": self.mixup_a, "layer": self.mixup_layer}
 
     def for_larger_models(self) -> Self:
-        """Return the settings by which the `larger` models' data is read."""
+        """Return the settings of the `larger` models' data and methods."""
         limits = {f"{split}_rows": self.larger_rows.get(split) for split in ("train", "dev", "test")}
-        return self.replace(**limits, shifted_file="")
+        # A layer's number is meant for `model`, and another model may lack that layer.
+        layer = self.mixup_layer if isinstance(self.mixup_layer, str) else "sentence"
+        return self.replace(**limits, shifted_file="", mixup_layer=layer, score_last=False)
 
     def recipe_for(self, model: str, dataset: str) -> Recipe:
         """Return the hyperparameters, with what `recipes` changes for the model and then for the data set."""
@@ -159,11 +163,9 @@ class CalibrationConfig(DataConfig):
     def grid(self) -> list[tuple[str, str, Method, int]]:
         """Return the model, data set, method and seed of every run but the `larger` models'."""
         runs: list[tuple[str, str, Method, int]] = []
-        for model in self.model:
-            for dataset in self.dataset:
-                for method in self.methods:
-                    limit = self.seed_limits.get(method) if isinstance(method, str) else None
-                    runs += [(model, dataset, method, seed) for seed in self.seeds[:limit]]
+        for names in product(self.model, self.dataset, self.methods):
+            limit = min((count for name, count in self.seed_limits.items() if name in names), default=None)
+            runs += [(*names, seed) for seed in self.seeds[:limit]]
         first = self.model[0], self.dataset[0]
         for method in self.methods:
             if method in self.more_seeds_for:

@@ -202,6 +202,8 @@ def our_row(conditions: Sequence[Condition], columns: dict[str, tuple[str, Measu
     if conditions[0].model == ZHOU_ET_AL:
         notes.append("not our training; MNLI is probably in domain for them")
         return {"source": "Zhou et al.'s saved logits", **row, "note": "; ".join(notes)}
+    if "rows" not in conditions[0].first.info:  # the smoke profile's simulated logits were never trained
+        return {"source": "ours", **row, "note": "; ".join(notes)}
 
     sizes = [f"{title(one.trained_on)} {one.first.info['rows']['train']:,}" for one in conditions]
     notes.append(f"training rows: {', '.join(sizes)}")

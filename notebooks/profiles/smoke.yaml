@@ -17,6 +17,8 @@
   transfer: [arc_easy]
   cloze_model: tiny-roberta
   large_model: tiny-distilbert
+  large_methods: {csqa: [cet], obqa: [finetune, cet]}
+  large_recipes: {csqa: {evaluate_every: 1}}
 
 02_reference_retrieval:
   sentence_encoder: tiny-bert

@@ -31,7 +31,8 @@ FALLING, RISING = [1.3, 1.2, 1.1], [1.3, 1.0, 1.2]
 
 
 def with_dev_losses(losses):
-    curve = [{"epoch": epoch, "dev_accuracy": 0.5, "dev_loss": loss} for epoch, loss in enumerate(losses)]
+    point = {"dev_accuracy": 0.5, "train_loss": 1.0}
+    curve = [point | {"epoch": epoch, "dev_loss": loss} for epoch, loss in enumerate(losses)]
     return replace(read_record(next(RECORDS.glob("cet-obqa-all-*"))), curve=curve)
 
 
@@ -96,6 +97,15 @@ def test_each_weight_of_cet_meets_fine_tuning_and_the_augmentation_of_that_weigh
         "CET w0=0.7 beats augmentation w0=0.7 on CommonsenseQA": ("primary", "supported"),
         "CET beats fine-tuning on CommonsenseQA": ("exploratory", "contradicted"),
     }
+
+
+def test_the_large_model_is_judged_on_each_set_that_has_both_methods(tmp_path):
+    plant = planted(lambda run: run.data.name == "obqa")
+    both = ["finetune", "cet"]
+    large_methods = {"csqa": both, "obqa": both, "piqa": ["cet"]}
+    claims = judged_claims("03_cet_training", plant, tmp_path, large_methods=large_methods)
+    large = {text: (claim.ours > 0, claim.published) for text, claim in claims.items() if "large" in text}
+    assert large == {LARGE: (True, 2.64), LARGE.replace("OpenBookQA", "CommonsenseQA"): (False, 1.08)}
 
 
 def test_a_curve_goes_on_from_its_shared_start():

@@ -23,6 +23,7 @@ OWN = {"dataset": ["questions.csv"]}
         (AnalysisConfig, "ablation_rows", 100, {}),
         (CetConfig, "large_model", "tiny-bert", OWN),
         (CetConfig, "large_recipe", {"epochs": 2}, {}),
+        (CetConfig, "large_methods", {"csqa": ["cet"]}, {}),
         (CetConfig, "encoder", "tiny-bert", {}),
         (CetConfig, "w0", 0, {"methods": ["finetune", "bss"], "controls": []}),
         (CetConfig, "epochs", 7, {"recipe": {"steps": 5}}),
@@ -49,6 +50,7 @@ def test_what_only_the_profile_asks_for_does_not_stand_in_the_way_of_a_users_fil
     [
         ({"columns": {"question": "Q"}}, "`columns` can't apply"),
         ({"recipes.piqa.epochs": 2}, "Unknown key of recipes 'piqa'"),
+        ({"large_recipes.snli.epochs": 2}, "Unknown data set of the paper 'snli'"),
         ({"seed_limits.r3f": 1}, "Unknown key of seed_limits 'r3f'"),
     ],
 )

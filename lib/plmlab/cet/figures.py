@@ -81,6 +81,22 @@ def plot_curves(curves: pd.DataFrame, untrained: Mapping[str, float]) -> Figure:
     return figure
 
 
+def plot_large_curves(curves: pd.DataFrame, published: Mapping[str, float], model: str) -> Figure:
+    """Plot one run on each data set: its dev accuracy under the published test accuracy, and its losses."""
+    figure, axes = plt.subplots(len(published), 2, figsize=(8.5, 0.6 + 2.4 * len(published)), squeeze=False)
+    for data, (left, right) in zip(published, axes, strict=True):
+        points = curves[curves["data"] == data].set_index("epoch")
+        left.plot(100 * points["dev_accuracy"], color=BLUE, marker="o", markersize=4, label="ours, dev")
+        left.axhline(published[data], color="black", linestyle="--", lw=1, label="published, test")
+        right.plot(points["dev_loss"], color=BLUE, marker="o", markersize=4, label="dev")
+        right.plot(points["train_loss"], color=ORANGE, marker="s", markersize=4, label="training")
+        for panel, measure in [(left, "Accuracy (%)"), (right, "Loss")]:
+            panel.set(title=data, xlabel="Epoch", ylabel=measure, xlim=0)
+            panel.legend()
+    figure.suptitle(f"How does {model} learn under CET?")
+    return figure
+
+
 def plot_gains(gains: Mapping[str, Estimate], published: list[float | None]) -> Figure:
     """Plot each of CET's gains with its confidence interval, beside the published one where there is one."""
     figure, axis = plt.subplots(figsize=(7.5, 1.2 + 0.4 * len(gains)))

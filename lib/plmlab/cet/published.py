@@ -39,10 +39,13 @@ ACCURACY = {  # in the order of TITLES
 }
 
 
+def published_accuracy(data: str, method: str) -> float:
+    """Return one cell of the table, by the titles of its column and its row."""
+    return ACCURACY[method][list(TITLES.values()).index(data)]
+
+
 def published_gain(data: str, rival: str) -> float | None:
     """Return CET's cell of the table minus the rival's, both by title, or None if the table lacks either."""
-    titles = list(TITLES.values())
-    if data not in titles or rival not in ACCURACY:
+    if data not in TITLES.values() or rival not in ACCURACY:
         return None
-    column = titles.index(data)
-    return round(ACCURACY["CET"][column] - ACCURACY[rival][column], 2)
+    return round(published_accuracy(data, "CET") - published_accuracy(data, rival), 2)

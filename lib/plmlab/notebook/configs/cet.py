@@ -201,9 +201,23 @@ class CetConfig(CetSettings):
     shared_epochs: NonNegativeInt = 0
     """Epochs of plain fine-tuning that all methods share, before their own `epochs`."""
     large_model: str = ""
-    """A larger model to train on all of OpenBookQA, with one seed."""
+    """A larger model to train on the paper's data sets, with all their rows and one seed."""
+    large_methods: dict[str, list[Literal["finetune", "cet"]]] = {"obqa": ["finetune", "cet"]}
+    """The sets that it trains on, each with its methods."""
     large_recipe: RecipeChanges = {}
     """Where its recipe differs."""
+    large_recipes: dict[str, RecipeChanges] = {}
+    """Where that differs for one set."""
+    large_dev_rows: dict[str, PositiveInt] = {}
+    """Fewer dev rows for one set, which makes each point of its curve cheaper."""
+
+    @field_validator("large_methods", "large_recipes", "large_dev_rows")
+    @classmethod
+    def _sets_of_the_paper(cls, by_set: dict[str, Any]) -> dict[str, Any]:
+        from plmlab.cet.published import TITLES
+
+        check_known("data set of the paper", by_set, TITLES)
+        return by_set
 
     @field_validator("methods", "controls")
     @classmethod
@@ -216,7 +230,8 @@ class CetConfig(CetSettings):
         if not self.replicates:
             refuse(changed, ["large_model"], "it is for the paper's data sets. Set `model` instead")
         if not self.large_model:
-            refuse(changed, ["large_recipe"], "there is no `large_model`")
+            of_large = ["large_methods", "large_recipe", "large_recipes", "large_dev_rows"]
+            refuse(changed, of_large, "there is no `large_model`")
         if not self.uses_references():
             refuse(changed, ["k", "w0", "threshold", "encoder"], "it is CET's, and `methods` lacks cet")
         if self.threshold >= 1:

@@ -87,7 +87,7 @@ def plot_large_curves(curves: pd.DataFrame, published: Mapping[str, float], mode
     for data, (left, right) in zip(published, axes, strict=True):
         points = curves[curves["data"] == data].set_index("epoch")
         left.plot(100 * points["dev_accuracy"], color=BLUE, marker="o", markersize=4, label="ours, dev")
-        left.axhline(published[data], color="black", linestyle="--", lw=1, label="published, test")
+        left.axhline(published[data], color="black", linestyle="--", lw=1, label="the paper's, test")
         right.plot(points["dev_loss"], color=BLUE, marker="o", markersize=4, label="dev")
         right.plot(points["train_loss"], color=ORANGE, marker="s", markersize=4, label="training")
         for panel, measure in [(left, "Accuracy (%)"), (right, "Loss")]:

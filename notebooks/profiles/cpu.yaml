@@ -174,12 +174,12 @@
 # Mixup blends the input of the first layer that is trained, since frozen layers could not adapt to blended words.
 04_calibration:
   dataset: [snli, qqp]
-  model: [FacebookAI/roberta-base]
+  model: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
   auto_rows: {dev: 2000}
   methods: [finetune, smoothing, mixup, mixup_smoothing]
   mixup_layer: 8
   seeds: [20, 21, 22, 23, 24]
-  seed_limits: {qqp: 1}
+  seed_limits: {qqp: 1, google-bert/bert-base-uncased: 1}
   epochs: 2
   batch_size: 32
   learning_rate: 5.0e-5

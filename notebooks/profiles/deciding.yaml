@@ -1,20 +1,15 @@
 # deciding: the experiments that would settle each study's primary claims, as fixed before their runs.
 # Each moves to cpu.yaml once its runs are committed.
 
-# cpu.yaml's experiment, whose claims and controls are stated there, with BERT trained as its main RoBERTa is.
+# Do cpu.yaml's results out of domain hold with no layer frozen? The recipe is that of its `larger` RoBERTa, on all our rows.
+# Primary (5 seeds): ECE is higher out of domain, and label smoothing lowers it there. The controls are cpu.yaml's.
 04_calibration:
-  dataset: [snli, qqp]
-  model: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
+  dataset: [snli]
+  model: [FacebookAI/roberta-base]
   auto_rows: {dev: 2000}
-  methods: [finetune, smoothing, mixup, mixup_smoothing]
-  mixup_layer: 8
-  seeds: [20, 21, 22, 23, 24]
-  seed_limits: {qqp: 1, google-bert/bert-base-uncased: 1}
+  methods: [finetune, smoothing]
+  seeds: [30, 31, 32, 33, 34]
   epochs: 2
   batch_size: 32
-  learning_rate: 5.0e-5
-  recipe: {warmup: 0.1, weight_decay: 0, head_learning_rate: 1.0e-3, frozen_layers: 8, dropout: unfrozen}
-  recipes:
-    FacebookAI/roberta-base: {weight_decay: 0.1}
-  score_last: true
-  bert_seeds: true
+  learning_rate: 3.0e-5
+  recipe: {warmup: 0.1, weight_decay: 0.1, frozen_layers: 0}

@@ -36,7 +36,7 @@ def test_a_setting_that_cannot_apply_is_refused(settings, cause):
 
 def test_a_profiles_own_settings_may_go_unused():
     config = CalibrationConfig.load("cpu", dataset=["mine.csv"], methods=["finetune"])
-    assert (config.larger_models, len(config.grid())) == ({}, 5)
+    assert (config.larger_models, len(config.grid())) == ({}, 6)
     assert CalibrationConfig.load("paper", model=["m"]).recipe_for("m", "snli").batch_size == 16
 
 

@@ -191,7 +191,8 @@ def test_a_shifted_file_is_not_scored_on_training_rows_and_nothing_is_published_
         return record_of(run, *AS_CLAIMED["finetune"], tested_on=("mine.csv", "other.csv"))
 
     files = {"dataset": [str(tmp_path / "mine.csv")], "shifted_file": str(tmp_path / "other.csv")}
-    claims = judged_claims("04_calibration", plant, tmp_path, methods=["finetune"], seeds=[0, 1, 2], **files)
+    grid = {"model": ["FacebookAI/roberta-base"], "methods": ["finetune"], "seeds": [0, 1, 2]}
+    claims = judged_claims("04_calibration", plant, tmp_path, **grid, **files)
     assert scored == [[f"row {i}" for i in range(100, 130)]] * 3  # and no larger model or saved logits
     assert claims["ECE is higher out of domain"].verdict == "supported"
     assert {claim.published for claim in claims.values()} == {None}

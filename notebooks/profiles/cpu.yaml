@@ -32,7 +32,7 @@
   # Hours by itself, and 12 GB. To leave it out: --set large_model=
   large_model: FacebookAI/roberta-large
   large_recipe: {learning_rate: 1.0e-5, head_learning_rate: 1.0e-2, warmup: 0.1, beta2: 0.98, frozen_layers: 0}
-  # CommonsenseQA has no committed run. To train it: --set large_methods.csqa=cet
+  large_methods: {csqa: [cet], obqa: [finetune, cet]}
   large_recipes:
     csqa: {epochs: 1, steps: 160, evaluate_every: 40}  # 0.3 of an epoch
     obqa: {epochs: 2, steps: 388, checkpoint: best}  # an epoch and a quarter
